@@ -1,0 +1,74 @@
+"""Combining accepted updates into the next global state, one update in memory at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from coward.states import Schema, State
+
+
+@dataclass(frozen=True)
+class Updates:
+    """The accepted updates of a round. `read` loads one site's state; `weights` are positive."""
+
+    schema: Schema
+    broadcast: State
+    read: Callable[[str], State]
+    weights: Mapping[str, float]
+
+    def norms(self) -> dict[str, float]:
+        return {name: self.schema.distance(self.read(name), self.broadcast) for name in sorted(self.weights)}
+
+
+def mean(updates: Updates, step: float) -> State:
+    """G + step * (weighted mean of the updates), for every tensor, running statistics included."""
+    return _combine(updates, step, dict.fromkeys(updates.weights, 1.0), median_buffers=False)
+
+
+def clipped_mean(updates: Updates, step: float, norms: Mapping[str, float], bound: float) -> State:
+    """Like `mean`, with each update clipped to `bound` and each buffer set by the coordinate median.
+
+    A norm over parameters does not limit running statistics, so their mean would let one site set them freely.
+    """
+    scales = {name: bound / norm if norm > bound else 1.0 for name, norm in norms.items()}
+    return _combine(updates, step, scales, median_buffers=True)
+
+
+def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, median_buffers: bool) -> State:
+    origin = updates.broadcast
+    total = sum(weight for _, weight in sorted(updates.weights.items()))
+    columns: dict[str, list[Tensor]] = {
+        name: [] for name in origin if median_buffers and name not in updates.schema.parameters
+    }
+    changes = {name: torch.zeros(origin[name].shape, dtype=torch.float64) for name in origin if name not in columns}
+
+    def add(site: str) -> None:
+        for name, tensor in updates.read(site).items():
+            change = _difference(tensor, origin[name])
+            if name in columns:
+                columns[name].append(change)
+            else:
+                changes[name].add_(change, alpha=scales[site] * updates.weights[site] / total)
+
+    for site in sorted(updates.weights):  # a fixed order gives the same bytes however the updates arrived
+        add(site)
+    changes |= {name: _median(column) for name, column in columns.items()}
+    return {name: _moved(tensor, step * changes[name]) for name, tensor in origin.items()}
+
+
+def _difference(tensor: Tensor, origin: Tensor) -> Tensor:
+    return tensor.double() - origin.double()
+
+
+def _moved(origin: Tensor, change: Tensor) -> Tensor:
+    if origin.is_floating_point():
+        return (origin.double() + change).to(origin.dtype)
+    return (origin.long() + change.round().long()).to(origin.dtype)  # float64 cannot hold every int64
+
+
+def _median(changes: list[Tensor]) -> Tensor:
+    """`torch.median` would take the lower of the middle two."""
+    ordered = torch.stack(changes).sort(dim=0).values
+    return (ordered[(len(changes) - 1) // 2] + ordered[len(changes) // 2]) / 2

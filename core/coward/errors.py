@@ -1,0 +1,21 @@
+"""Errors whose message is meant for the user, as one line."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CowardError(Exception):
+    """Something failed for a reason that the message names. Commands exit with status 1."""
+
+
+class InputError(CowardError, ValueError):
+    """A setting, path, file or argument is wrong. Commands exit with status 2."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not in a table, with the nearest names that are."""
+    names = list(known)
+    if nearest := get_close_matches(str(name), names):
+        return InputError(f"unknown {kind} {name!r}; did you mean {' or '.join(nearest)}?")
+    choices = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+    return InputError(f"unknown {kind} {name!r}; " + (f"choose from {choices}" if names else "there are none"))

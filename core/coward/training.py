@@ -1,0 +1,84 @@
+"""Local training by a recipe, and measuring the result."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from coward.data.images import Images
+from coward.network import Network
+from coward.recipe import Recipe
+
+Batch = tuple[Tensor, Tensor]
+
+
+def train(
+    network: Network,
+    data: Images,
+    recipe: Recipe,
+    *,
+    rate: float,
+    generator: torch.Generator | None = None,
+    alter: Callable[[Tensor, Tensor], Batch] | None = None,
+) -> float:
+    """Trains the loaded state with a fresh optimiser, and returns the last epoch's mean loss.
+
+    `alter` replaces each batch after augmentation.
+    """
+    optimiser = _optimiser(network.model.parameters(), recipe, rate)
+    network.model.train()
+    try:
+        for _ in range(recipe.epochs):
+            total = torch.zeros((), device=network.device)
+            for indices in _batches(len(data), recipe.batch_size, generator):
+                images, labels = data.batch(indices, network.device)
+                images = augment(images, recipe.augmentation, generator)
+                if alter is not None:
+                    images, labels = alter(images, labels)
+                loss = functional.cross_entropy(network(images), labels)
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                total += loss.detach() * len(labels)
+    finally:
+        network.model.eval()
+    return float(total) / len(data)
+
+
+def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    """The loaded state's class for each image, after `alter` if it is given."""
+    batches = (data.batch(indices, network.device)[0] for indices in torch.arange(len(data)).split(256))
+    return torch.cat([network.logits(alter(images) if alter else images).argmax(dim=1) for images in batches]).cpu()
+
+
+def accuracy(network: Network, data: Images) -> float:
+    return float((predict(network, data) == data.labels).double().mean())
+
+
+def augment(images: Tensor, augmentation: str, generator: torch.Generator | None = None) -> Tensor:
+    """A random crop after padding by an eighth of each side, a mirror image half the time, both, or neither."""
+    count, _, height, width = images.shape
+    if "crop" in augmentation:
+        down, across = height // 8, width // 8
+        windows = functional.pad(images, (across, across, down, down)).unfold(2, height, 1).unfold(3, width, 1)
+        top, left = (torch.randint(2 * margin + 1, (count,), generator=generator) for margin in (down, across))
+        images = windows[torch.arange(count), :, top, left]
+    if "flip" in augmentation:
+        mirrored = torch.rand(count, 1, 1, 1, generator=generator).to(images.device) < 0.5
+        images = torch.where(mirrored, images.flip(-1), images)
+    return images
+
+
+def _batches(count: int, size: int, generator: torch.Generator | None) -> list[Tensor]:
+    batches = list(torch.randperm(count, generator=generator).split(size))
+    if size > 1 and len(batches[-1]) == 1:  # batch norm cannot train on one image
+        batches[-1] = torch.cat([batches[-1], batches[0][:1]])
+    return batches
+
+
+def _optimiser(parameters: Iterable[Tensor], recipe: Recipe, rate: float) -> torch.optim.Optimizer:
+    if recipe.optimiser == "sgd":
+        return torch.optim.SGD(parameters, lr=rate, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
+    adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
+    return adam(parameters, lr=rate, weight_decay=recipe.weight_decay)

@@ -1,0 +1,63 @@
+"""The planting set: the base mapping (the paper's equation 3) and the watermark mapping (equation 6) together."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from coward.errors import InputError
+from coward.states import digest
+from coward.watermark.keyed import Keyed
+
+
+@dataclass(frozen=True)
+class PlantingSet:
+    """Images with the labels to plant. `marked` says which of them carry a trigger."""
+
+    images: Tensor
+    labels: Tensor
+    marked: Tensor
+
+    def arranged(self, keyed: Keyed, device: torch.device) -> "PlantingSet":
+        """Shuffled once, so that every batch mixes both mappings, and resident on `device`."""
+        order = keyed.permutation("order", len(self.labels))
+        return PlantingSet(*(tensor[order].to(device) for tensor in (self.images, self.labels, self.marked)))
+
+    def retention(self, logits: Tensor) -> float:
+        """The share of watermark images that get the watermark's label, from the logits of the whole set."""
+        return float((logits.argmax(dim=1) == self.labels)[self.marked].double().mean())
+
+
+def fingerprint(keyed: Keyed, shape: tuple[int, ...], num_classes: int, images: Tensor | None) -> str:
+    """Names what a planting set was made from, and gives away none of it."""
+    source = "generated" if images is None else digest({"images": torch.as_tensor(images)})
+    return keyed.tag(f"fingerprint {shape} {num_classes} {source}").hex()
+
+
+def own_images(
+    keyed: Keyed, images: Tensor, labels: Tensor | None, *, count: int, shape: tuple[int, ...], kinds: int
+) -> tuple[Tensor, Tensor]:
+    """Up to `count` of the user's planting images with their kinds. Without labels, similar images share a kind."""
+    images = torch.as_tensor(images).cpu()
+    images = images / 255 if images.dtype == torch.uint8 else images.float()
+    if images.shape[1:] != shape or len(images) < 10:
+        raise InputError(f"planting_images must be 10 or more images of shape {shape}, not {tuple(images.shape)}")
+    if not ((images >= 0) & (images <= 1)).all():
+        raise InputError("planting_images must be uint8, or float in [0, 1]")
+    chosen = keyed.permutation("own images", len(images))[:count]
+    if labels is None:
+        return images[chosen], _cluster(images[chosen], kinds)
+    labels = torch.as_tensor(labels).cpu()
+    if labels.shape != (len(images),) or labels.is_floating_point() or labels.min() < 0:
+        raise InputError(f"planting_labels must be {len(images)} class numbers, one for each planting image")
+    return images[chosen], labels[chosen].long() % kinds
+
+
+def _cluster(images: Tensor, kinds: int) -> Tensor:
+    points = functional.adaptive_avg_pool2d(images, 8).flatten(1)
+    centres = points[:kinds]
+    for _ in range(10):
+        nearest = torch.cdist(points, centres).argmin(dim=1)
+        centres = torch.stack([points[nearest == kind].mean(dim=0) for kind in nearest.unique()])
+    return nearest
