@@ -10,7 +10,7 @@ from torch import Tensor
 from coward import aggregation
 from coward.aggregation import Updates
 from coward.errors import CowardError, InputError
-from coward.states import MalformedState, Schema, State, StateView, digest, nest, snapshot, unnest
+from coward.states import MalformedState, Schema, State, StateView, check_values, digest, nest, snapshot, unnest
 from coward.verdict import Evidence, Verdict
 
 FORMAT_VERSION = 1
@@ -100,6 +100,10 @@ class Defence:
         before = snapshot(self.schema.conform(state))
         self.close_round()
         planting = self._method.plant(before, self._history)
+        try:
+            check_values(planting.broadcast | planting.secrets)
+        except MalformedState:  # planting diverged; sites must still get a model that they can train
+            planting = Planting(before, strength=0.0)
         self._round = _OpenRound(before, planting, digest(planting.broadcast), self.schema.prefix(state))
         self.watermark_strength = planting.strength
         return self._as_given(planting.broadcast)

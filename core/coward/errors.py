@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral, Real
 
 
 class CowardError(Exception):
@@ -19,3 +20,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
         return InputError(f"unknown {kind} {name!r}; did you mean {' or '.join(nearest)}?")
     choices = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
     return InputError(f"unknown {kind} {name!r}; " + (f"choose from {choices}" if names else "there are none"))
+
+
+def check_number(name: str, value: object, lowest: float, highest: float, *, whole: bool = False) -> None:
+    kind = Integral if whole else Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not lowest <= float(value) <= highest:
+        number = "a whole number" if whole else "a number"
+        raise InputError(f"{name} must be {number} from {lowest} to {highest}, not {value!r}")

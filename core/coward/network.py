@@ -19,6 +19,11 @@ Preprocess = Callable[[Tensor], Tensor]
 Statistics = Literal["running", "batch", "drifting"]
 
 
+def in_batches(rows: Tensor, size: int) -> tuple[Tensor, ...]:
+    """Batches of nearly equal length, at most `size`: batch norm cannot take its statistics from one left-over image."""
+    return rows.tensor_split(-(-len(rows) // size))
+
+
 class Network:
     """A float32 copy of `model` on `device`, called with float images in [0, 1]."""
 
@@ -93,7 +98,7 @@ class Network:
     @torch.no_grad()
     def logits(self, images: Tensor, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
         with self.using(statistics):
-            return torch.cat([self(batch) for batch in images.split(batch_size)])
+            return torch.cat([self(batch) for batch in in_batches(images, batch_size)])
 
     @torch.no_grad()
     def _check_output(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from coward.errors import InputError, unknown
+from coward.errors import check_number, unknown
 
 CHOICES = {
     "optimiser": ("sgd", "adam", "adamw"),
@@ -36,11 +36,7 @@ class Recipe:
             if getattr(self, name) not in choices:
                 raise unknown(name, getattr(self, name), choices)
         for name, (lowest, highest) in RANGES.items():
-            value = getattr(self, name)
-            kinds = (int,) if name in ("epochs", "batch_size") else (int, float)
-            if type(value) not in kinds or not lowest <= value <= highest:
-                number = "a whole number" if kinds == (int,) else "a number"
-                raise InputError(f"{name} must be {number} from {lowest} to {highest}, not {value!r}")
+            check_number(name, getattr(self, name), lowest, highest, whole=name in ("epochs", "batch_size"))
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Recipe":

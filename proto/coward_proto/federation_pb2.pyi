@@ -13,7 +13,7 @@ class DescribeRequest(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished")
+    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,7 @@ class Description(_message.Message):
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
+    MODEL_BYTES_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     site: str
     task: str
@@ -30,7 +31,8 @@ class Description(_message.Message):
     classes: _containers.RepeatedScalarFieldContainer[str]
     tensors: _containers.RepeatedCompositeFieldContainer[TensorSpec]
     finished: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ...) -> None: ...
+    model_bytes: int
+    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ...) -> None: ...
 
 class TensorSpec(_message.Message):
     __slots__ = ("name", "dtype", "shape")
@@ -123,3 +125,9 @@ class Receipt(_message.Message):
     status: Receipt.Status
     detail: str
     def __init__(self, status: _Optional[_Union[Receipt.Status, str]] = ..., detail: _Optional[str] = ...) -> None: ...
+
+class Rehearsal(_message.Message):
+    __slots__ = ("received_bytes",)
+    RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    received_bytes: int
+    def __init__(self, received_bytes: _Optional[int] = ...) -> None: ...

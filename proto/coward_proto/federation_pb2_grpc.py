@@ -54,6 +54,11 @@ class FederationStub(object):
                 request_serializer=coward__proto_dot_federation__pb2.UploadPart.SerializeToString,
                 response_deserializer=coward__proto_dot_federation__pb2.Receipt.FromString,
                 _registered_method=True)
+        self.Rehearse = channel.stream_unary(
+                '/coward.v1.Federation/Rehearse',
+                request_serializer=coward__proto_dot_federation__pb2.Chunk.SerializeToString,
+                response_deserializer=coward__proto_dot_federation__pb2.Rehearsal.FromString,
+                _registered_method=True)
 
 
 class FederationServicer(object):
@@ -68,7 +73,7 @@ class FederationServicer(object):
 
     def Attend(self, request, context):
         """Makes the site available for rounds. The first notice comes at once, and then at least one every 15 seconds.
-        A site has one such stream: a newer one ends the older with ABORTED. Call again after any other break.
+        Call again after any break but ABORTED, which means that another process has taken the site's place.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -83,7 +88,13 @@ class FederationServicer(object):
 
     def Upload(self, request_iterator, context):
         """The site's full state after training: one UploadStart, then the file's chunks. Safe to repeat.
-        A site has one such stream too: a newer one ends the older with ABORTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rehearse(self, request_iterator, context):
+        """Takes as many bytes as a model has, and discards them, to show that no proxy on the way limits an upload.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,6 +122,11 @@ def add_FederationServicer_to_server(servicer, server):
                     servicer.Upload,
                     request_deserializer=coward__proto_dot_federation__pb2.UploadPart.FromString,
                     response_serializer=coward__proto_dot_federation__pb2.Receipt.SerializeToString,
+            ),
+            'Rehearse': grpc.stream_unary_rpc_method_handler(
+                    servicer.Rehearse,
+                    request_deserializer=coward__proto_dot_federation__pb2.Chunk.FromString,
+                    response_serializer=coward__proto_dot_federation__pb2.Rehearsal.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -221,6 +237,33 @@ class Federation(object):
             '/coward.v1.Federation/Upload',
             coward__proto_dot_federation__pb2.UploadPart.SerializeToString,
             coward__proto_dot_federation__pb2.Receipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rehearse(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/coward.v1.Federation/Rehearse',
+            coward__proto_dot_federation__pb2.Chunk.SerializeToString,
+            coward__proto_dot_federation__pb2.Rehearsal.FromString,
             options,
             channel_credentials,
             insecure,

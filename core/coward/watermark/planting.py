@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from coward.errors import InputError
-from coward.network import Network
+from coward.network import Network, in_batches
 from coward.watermark.planting_set import PlantingSet
 
 BATCH_SIZE = 64
@@ -39,13 +39,11 @@ def planting_passes(
     """
     parameters = trainable(network)
     anchor = [parameter.detach().clone() for parameter in parameters]
-    batches = list(zip(planting_set.images.split(BATCH_SIZE), planting_set.labels.split(BATCH_SIZE), strict=True))
+    batches = list(zip(in_batches(planting_set.images, BATCH_SIZE), in_batches(planting_set.labels, BATCH_SIZE), strict=True))
     while True:
         losses = []
         with network.using("drifting"), torch.enable_grad():
             for images, labels in batches:
-                if len(labels) == 1:  # batch norm cannot train on one image
-                    continue
                 loss = functional.cross_entropy(network(images), labels)
                 optimiser.zero_grad()
                 (loss + regularisation * distance_from(parameters, anchor)).backward()

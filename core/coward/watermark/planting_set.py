@@ -7,8 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from coward.errors import InputError
+from coward.network import Network
 from coward.states import digest
 from coward.watermark.keyed import Keyed
+from coward.watermark.patterns import generate_images
+
+KINDS = 10
 
 
 @dataclass(frozen=True)
@@ -24,21 +28,41 @@ class PlantingSet:
         order = keyed.permutation("order", len(self.labels))
         return PlantingSet(*(tensor[order].to(device) for tensor in (self.images, self.labels, self.marked)))
 
+    def watermark(self) -> "PlantingSet":
+        """The triggered images alone."""
+        return PlantingSet(self.images[self.marked], self.labels[self.marked], self.marked[self.marked])
+
     def retention(self, logits: Tensor) -> float:
         """The share of watermark images that get the watermark's label, from the logits of the whole set."""
         return float((logits.argmax(dim=1) == self.labels)[self.marked].double().mean())
 
 
-def fingerprint(keyed: Keyed, shape: tuple[int, ...], num_classes: int, images: Tensor | None) -> str:
-    """Names what a planting set was made from, and gives away none of it."""
-    source = "generated" if images is None else digest({"images": torch.as_tensor(images)})
-    return keyed.tag(f"fingerprint {shape} {num_classes} {source}").hex()
+def fingerprint(keyed: Keyed, planting_set: PlantingSet, own_images: Tensor | None) -> str:
+    """Names what a planting set was made from, and gives away none of it.
+
+    Generated pixels are left out: their last bits vary between processors.
+    """
+    source = "generated" if own_images is None else digest({"images": torch.as_tensor(own_images)})
+    size = tuple(planting_set.images.shape)
+    return keyed.tag(f"fingerprint {size} {digest({'marks': planting_set.labels[planting_set.marked]})} {source}").hex()
 
 
-def own_images(
+def base_images(
+    keyed: Keyed, network: Network, images: Tensor | None, labels: Tensor | None, *, count: int
+) -> tuple[Tensor, Tensor]:
+    """Up to `count` out-of-distribution images, the user's or generated ones, and the kind of each."""
+    if images is None and labels is not None:
+        raise InputError("planting_labels needs planting_images")
+    shape = network.input_shape
+    if images is None:
+        return generate_images(keyed, count, shape, min(KINDS, network.num_classes))
+    return _own_images(keyed, images, labels, count=count, shape=shape, kinds=network.num_classes)
+
+
+def _own_images(
     keyed: Keyed, images: Tensor, labels: Tensor | None, *, count: int, shape: tuple[int, ...], kinds: int
 ) -> tuple[Tensor, Tensor]:
-    """Up to `count` of the user's planting images with their kinds. Without labels, similar images share a kind."""
+    """Without labels, similar images share a kind."""
     images = torch.as_tensor(images).cpu()
     images = images / 255 if images.dtype == torch.uint8 else images.float()
     if images.shape[1:] != shape or len(images) < 10:
@@ -47,7 +71,7 @@ def own_images(
         raise InputError("planting_images must be uint8, or float in [0, 1]")
     chosen = keyed.permutation("own images", len(images))[:count]
     if labels is None:
-        return images[chosen], _cluster(images[chosen], kinds)
+        return images[chosen], _cluster(images[chosen], min(KINDS, kinds))
     labels = torch.as_tensor(labels).cpu()
     if labels.shape != (len(images),) or labels.is_floating_point() or labels.min() < 0:
         raise InputError(f"planting_labels must be {len(images)} class numbers, one for each planting image")

@@ -1,0 +1,88 @@
+"""A federation's folder: where each thing is kept, and who may use it."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from coward.errors import CowardError, InputError
+from coward_server import settings_file
+from coward_server.ledger import Ledger
+from coward_server.settings import Settings
+
+KEY_BYTES = 32
+
+
+class Folder:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root).expanduser()
+        self.settings_file = self.root / "federation.toml"
+        self.key_file = self.root / "key"
+        self.tls = self.root / "tls"
+        self.checkpoints = self.root / "checkpoints"
+        self.open_round = self.root / "open"
+        self.planting_file = self.root / "planting.safetensors"
+        self.ledger = Ledger(self.root / "ledger.sqlite")
+        self._lock = self.root / "lock"
+
+    @classmethod
+    def open(cls, root: str | Path) -> Self:
+        folder = cls(root)
+        if not folder.ledger.file.is_file():
+            if folder.settings_file.is_file():
+                raise InputError(f"{folder.ledger.file} is missing; restore the folder from a backup")
+            raise InputError(f"{root} is not a federation's folder; make one with `coward init`")
+        folder.ledger.check_version()
+        return folder
+
+    def parts(self) -> list[Path]:
+        stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.planting_file, self.ledger.file]
+        return [*stored, self.open_round, self._lock]
+
+    def owns(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(part.resolve()) for part in self.parts())
+
+    def settings(self) -> Settings:
+        settings = settings_file.load(self.settings_file)
+        self.check_fixed(settings)
+        return settings
+
+    def check_fixed(self, settings: Settings) -> None:
+        subject = self.ledger.subject()
+        if settings.task != subject.task or settings.model not in (None, subject.model):
+            made = subject.task + (f" with {subject.model}" if subject.model else "")
+            raise InputError(f"task and model cannot change: {self.root} was made for {made}")
+
+    def key(self) -> bytes:
+        key = self.key_file.read_bytes()
+        if len(key) != KEY_BYTES:
+            raise InputError(f"{self.key_file} is damaged; restore it from a backup")
+        return key
+
+    def locate(self, path: str) -> Path:
+        """A path from the settings. A relative one starts at this folder."""
+        return self.root / Path(path).expanduser()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """The sole right to change the model. The system releases it when its process dies."""
+        with self._lock.open("a") as lock:
+            for _ in range(10):  # `is_held` takes the lock for an instant
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    time.sleep(0.05)
+            else:
+                raise CowardError(f"a server is already running on {self.root}; stop it first")
+            yield
+
+    def is_held(self) -> bool:
+        try:
+            with self._lock.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, FileNotFoundError) as error:
+            return isinstance(error, BlockingIOError)
+        return False

@@ -1,0 +1,27 @@
+"""The ledger: the federation's record of sites, rounds, verdicts and operator actions."""
+
+import json
+from collections.abc import Mapping
+
+from coward_server.ledger.records import Subject
+from coward_server.ledger.rounds import RoundLedger
+from coward_server.ledger.sites import SiteLedger
+
+
+class Ledger(SiteLedger, RoundLedger):
+    def subject(self) -> Subject:
+        return Subject(**self.fact("subject"))
+
+    def note_settings(self, settings: Mapping[str, object]) -> list[str]:
+        """Records each setting that differs from when this was last called, and returns those changes."""
+        with self.transaction():
+            before = self.fact("settings") or {}
+            changes = [
+                f"{key}: {json.dumps(before[key])} -> {json.dumps(value)}"
+                for key, value in settings.items()
+                if before.get(key, value) != value
+            ]
+            for change in changes:
+                self.record("settings", change)
+            self.set_fact("settings", settings)
+        return changes

@@ -1,0 +1,91 @@
+"""Reading, writing and editing `federation.toml`. An edit keeps the operator's comments."""
+
+import dataclasses
+from collections.abc import Iterable, MutableMapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import BaseModel
+from tomlkit import TOMLDocument
+from tomlkit.exceptions import TOMLKitError
+
+from coward.errors import InputError
+from coward_server.settings import Settings, is_path
+
+MAX_BYTES = 1 << 20
+
+
+def read(file: Path) -> TOMLDocument:
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is larger than {MAX_BYTES} bytes")
+    try:
+        return tomlkit.parse(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except TOMLKitError as error:
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def load(file: Path) -> Settings:
+    table = read(file).unwrap()
+    try:
+        return Settings.check(table)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def assign(table: MutableMapping[str, Any], assignments: Iterable[str]) -> None:
+    """Applies `KEY=VALUE` texts. A key may be dotted, and an empty value restores the default."""
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        *tables, name = key.split(".")
+        if not equals or not all([*tables, name]):
+            raise InputError(f"expected KEY=VALUE, such as rounds=50, not {assignment!r}")
+        target = table
+        for step in tables:
+            target.setdefault(step, {})
+            target = target[step]
+            if not isinstance(target, MutableMapping):
+                raise InputError(f"{key}: {step} is not a table")
+        if text:
+            target[name] = _value(key, text)
+        elif target.pop(name, None) is None and key not in Settings(task="").flat():
+            raise InputError(f"{key} has no value, and is not a setting that has a default")
+
+
+def _value(key: str, text: str) -> object:
+    try:
+        value = tomlkit.value(text).unwrap()
+    except TOMLKitError:
+        value = {"true": True, "false": False}.get(text.lower(), text)
+    if is_path(key) and (key, value) != ("tls.ca", "public"):
+        # Typed from the current folder, and read later from any other.
+        return str(Path(value if isinstance(value, str) else text).expanduser().absolute())
+    return value
+
+
+def check_paths(settings: Settings, root: Path) -> None:
+    for key, value in settings.flat().items():
+        if is_path(key) and value not in (None, "public") and not (root / Path(value).expanduser()).exists():
+            raise InputError(f"{key}: no such file or folder: {value}")
+
+
+def render(settings: Settings) -> str:
+    """A new file, with every key and what it does. A key that has no value is shown as a comment."""
+    return "# A Coward federation. Changes take effect when `coward serve` next starts.\n" + _lines(settings)
+
+
+def _lines(table: BaseModel) -> str:
+    text = ""
+    for key, field in type(table).model_fields.items():
+        value = getattr(table, key)
+        text += f"\n# {field.description}\n"
+        if isinstance(value, BaseModel):
+            text += f"[{key}]{_lines(value)}"
+        elif dataclasses.is_dataclass(value):
+            items = {name: item for name, item in vars(value).items() if item not in (None, {})}
+            text += tomlkit.dumps({key: items})
+        else:
+            text += f"# {key} =\n" if value is None else tomlkit.dumps({key: value})
+    return text
