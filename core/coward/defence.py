@@ -111,7 +111,9 @@ class Defence:
     def score(self, name: str, state: StateView) -> Evidence:
         """Measures one site's state against the open round. Changes nothing."""
         current = self._open()
-        evidence = Evidence(name=name, broadcast=current.digest, scores={}, norm=0.0, suspected_class=None, problem=None)
+        evidence = Evidence(
+            name=name, broadcast=current.digest, scores={}, norm=0.0, suspected_class=None, problem=None
+        )
         try:
             plain = self.schema.conform(state)
         except MalformedState as error:
@@ -170,7 +172,9 @@ class Defence:
         shares = {name: share for name, share in shares.items() if share > 0}
         if not shares:
             return self._as_given(current.before)
-        updates = Updates(self.schema, current.planting.broadcast, lambda name: self.schema.conform(states[name]), shares)
+        updates = Updates(
+            self.schema, current.planting.broadcast, lambda name: self.schema.conform(states[name]), shares
+        )
         return self._as_given(self._method.combine(updates, self._step, self._history))
 
     def close_round(self) -> None:

@@ -49,4 +49,6 @@ class Coward(Defence):
             raise unknown("profile", profile, PROFILES)
         network = Network(model, input_shape=input_shape, num_classes=num_classes, preprocess=preprocess, device=device)
         options = {"planting_images": planting_images, "planting_labels": planting_labels, **settings}
-        super().__init__(network.schema, build_method(PROFILES[profile], network, key, options), server_step=server_step)
+        super().__init__(
+            network.schema, build_method(PROFILES[profile], network, key, options), server_step=server_step
+        )

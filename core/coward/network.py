@@ -45,9 +45,13 @@ class Network:
         self.num_classes = num_classes
         self.device = resolve_device(device)
         self.model = copy.deepcopy(unwrap(model)).to(self.device, torch.float32).eval()
-        self._preprocess = copy.deepcopy(preprocess).to(self.device) if isinstance(preprocess, nn.Module) else preprocess
+        self._preprocess = (
+            copy.deepcopy(preprocess).to(self.device) if isinstance(preprocess, nn.Module) else preprocess
+        )
         self._norms = {
-            name: layer for name, layer in self.model.named_modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)
+            name: layer
+            for name, layer in self.model.named_modules()
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm)
         }
         self._format = torch.contiguous_format
         self._bfloat16 = False
@@ -74,7 +78,9 @@ class Network:
 
     def running_statistics(self, state: StateView) -> State:
         """The part of `state` that is batch-norm statistics."""
-        layers = {name for name, layer in self.model.named_modules(remove_duplicate=False) if layer in self._norms.values()}
+        layers = {
+            name for name, layer in self.model.named_modules(remove_duplicate=False) if layer in self._norms.values()
+        }
         return {
             name: tensor
             for name, tensor in state.items()

@@ -13,7 +13,13 @@ CHOICES = {
     "augmentation": ("none", "crop", "flip", "crop-flip"),
 }
 # Lowest and highest value of each number.
-RANGES = {"epochs": (1, 10_000), "batch_size": (1, 1_000_000), "rate": (0, 100), "momentum": (0, 1), "weight_decay": (0, 1)}
+RANGES = {
+    "epochs": (1, 10_000),
+    "batch_size": (1, 1_000_000),
+    "rate": (0, 100),
+    "momentum": (0, 1),
+    "weight_decay": (0, 1),
+}
 FINAL_RATE = 0.1  # a falling schedule ends at this share of `rate`
 
 

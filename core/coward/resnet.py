@@ -36,7 +36,9 @@ class ResNet(nn.Module):
         self.stem = _convolution(len(mean), widths[0], 3)
         sizes = [width for width in widths for _ in range(depth)]
         steps = zip([widths[0], *sizes], sizes, strict=False)
-        self.blocks = nn.Sequential(*(Block(inputs, outputs, 1 if inputs == outputs else 2) for inputs, outputs in steps))
+        self.blocks = nn.Sequential(
+            *(Block(inputs, outputs, 1 if inputs == outputs else 2) for inputs, outputs in steps)
+        )
         self.classifier = nn.Linear(widths[-1], num_classes)
 
     def forward(self, images: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from coward.data.images import Images
-from coward.network import Network
+from coward.network import Network, in_batches
 from coward.recipe import Recipe
 
 Batch = tuple[Tensor, Tensor]
@@ -30,7 +30,7 @@ def train(
     network.model.train()
     try:
         for _ in range(recipe.epochs):
-            total = torch.zeros((), device=network.device)
+            total, seen = torch.zeros((), device=network.device), 0
             for indices in _batches(len(data), recipe.batch_size, generator):
                 images, labels = data.batch(indices, network.device)
                 images = augment(images, recipe.augmentation, generator)
@@ -41,9 +41,10 @@ def train(
                 loss.backward()
                 optimiser.step()
                 total += loss.detach() * len(labels)
+                seen += len(labels)
     finally:
         network.model.eval()
-    return float(total) / len(data)
+    return float(total) / seen
 
 
 def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
@@ -71,10 +72,9 @@ def augment(images: Tensor, augmentation: str, generator: torch.Generator | None
 
 
 def _batches(count: int, size: int, generator: torch.Generator | None) -> list[Tensor]:
-    batches = list(torch.randperm(count, generator=generator).split(size))
-    if size > 1 and len(batches[-1]) == 1:  # batch norm cannot train on one image
-        batches[-1] = torch.cat([batches[-1], batches[0][:1]])
-    return batches
+    """A last batch of two or three images would take a wild step, which can wipe the watermark as a backdoor does."""
+    batches = in_batches(torch.randperm(count, generator=generator), size)
+    return [batch.repeat(2) if len(batch) == 1 else batch for batch in batches]  # batch norm needs two values
 
 
 def _optimiser(parameters: Iterable[Tensor], recipe: Recipe, rate: float) -> torch.optim.Optimizer:

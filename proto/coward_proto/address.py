@@ -4,7 +4,9 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
-_FORM = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9_])?)):(?P<port>[0-9]{1,5})")
+_FORM = re.compile(
+    r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9_])?)):(?P<port>[0-9]{1,5})"
+)
 
 
 @dataclass(frozen=True)

@@ -97,9 +97,13 @@ class Assembler:
         self._sha.update(data)
         self._sink.write(data)
 
+    @property
+    def complete(self) -> bool:
+        return self._left == 0
+
     def finish(self) -> str:
         """The file's SHA-256."""
-        if self._left != 0:
+        if not self.complete:
             raise MalformedStream("the stream ends before its last tensor does")
         self._sink.flush()
         return self._sha.hexdigest()

@@ -28,7 +28,9 @@ def invite(folder: Folder, name: str, deliver: Callable[[bytes], object], *, rep
     digest = token_digest(token)
     certificate, key = certificates.authority.issue_client(digest) if settings.tls.client_certificates else ("", "")
     ca = certificates.trusted()
-    made = Invite(name=name, address=settings.address, token=token, ca=ca, client_certificate=certificate, client_key=key)
+    made = Invite(
+        name=name, address=settings.address, token=token, ca=ca, client_certificate=certificate, client_key=key
+    )
     with folder.ledger.transaction():
         admitted = folder.ledger.admitted()
         if name in admitted and not replace:

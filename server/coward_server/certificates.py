@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -29,10 +30,7 @@ class Certificates:
 
     def key_pair(self) -> KeyPair:
         """What the server shows, as it is on disk now."""
-        tls = self._settings.tls
-        chain_file, key_file = self.authority.server_certificate_file, self.authority.server_key_file
-        if tls.certificate and tls.private_key:
-            chain_file, key_file = self._folder.locate(tls.certificate), self._folder.locate(tls.private_key)
+        chain_file, key_file = self._files()
         chain, pem = read_certificates(chain_file), key_file.read_bytes()
         try:
             key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
@@ -40,8 +38,14 @@ class Certificates:
             raise InputError(f"{key_file} is not a private key in PEM form without a passphrase") from None
         if key.public_key() != chain[0].public_key():
             raise InputError(f"{key_file} is not the key of the first certificate in {chain_file}")
-        plain = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        plain = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
         return KeyPair(plain, to_pem(chain), min(certificate.not_valid_after_utc for certificate in chain))
+
+    def stamps(self) -> list[tuple[int, int] | None]:
+        """Changes whenever the certificate or its key does."""
+        return [(file.stat().st_ino, file.stat().st_ctime_ns) if file.exists() else None for file in self._files()]
 
     def trusted(self) -> str:
         """The PEM for a new invite. Empty means the public authorities."""
@@ -64,7 +68,9 @@ class Certificates:
 
     def renew(self, why: str) -> datetime:
         if self.is_own:
-            raise InputError(f"this server shows your own certificate; replace {self._settings.tls.certificate} to renew it")
+            raise InputError(
+                f"this server shows your own certificate; replace {self._settings.tls.certificate} to renew it"
+            )
         hosts = self.hosts()
         expires = self.authority.issue_server(hosts)
         self._folder.ledger.record("renew", f"{why}; for {', '.join(sorted(hosts))} until {expires:%Y-%m-%d}")
@@ -73,3 +79,9 @@ class Certificates:
     def renew_if_due(self) -> None:
         if not self.is_own and self.authority.server_is_due(self.hosts()):
             self.renew("by the server")
+
+    def _files(self) -> tuple[Path, Path]:
+        tls = self._settings.tls
+        if tls.certificate and tls.private_key:
+            return self._folder.locate(tls.certificate), self._folder.locate(tls.private_key)
+        return self.authority.server_certificate_file, self.authority.server_key_file

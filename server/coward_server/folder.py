@@ -23,7 +23,7 @@ class Folder:
         self.tls = self.root / "tls"
         self.checkpoints = self.root / "checkpoints"
         self.open_round = self.root / "open"
-        self.planting_file = self.root / "planting.safetensors"
+        self.spool = self.open_round / "uploads"
         self.ledger = Ledger(self.root / "ledger.sqlite")
         self._lock = self.root / "lock"
 
@@ -38,7 +38,7 @@ class Folder:
         return folder
 
     def parts(self) -> list[Path]:
-        stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.planting_file, self.ledger.file]
+        stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.ledger.file]
         return [*stored, self.open_round, self._lock]
 
     def owns(self, path: Path) -> bool:
@@ -64,6 +64,13 @@ class Folder:
     def locate(self, path: str) -> Path:
         """A path from the settings. A relative one starts at this folder."""
         return self.root / Path(path).expanduser()
+
+    def clear_spool(self) -> None:
+        """Drops the uploads, and what a crash left half written. After a restart, sites send theirs again."""
+        self.open_round.mkdir(0o700, exist_ok=True)
+        self.spool.mkdir(exist_ok=True)
+        for file in [*self.spool.iterdir(), *self.open_round.glob(".*")]:
+            file.unlink(missing_ok=True)
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -51,7 +51,11 @@ def export(folder: Folder, file: Path, number: int | None = None, *, raw: bool =
         from coward_server import tensor_files
 
         facts = vars(folder.ledger.subject()) | {"round": record.number}
-        metadata = {name: fact if isinstance(fact, str) else json.dumps(fact) for name, fact in facts.items() if fact is not None}
+        metadata = {
+            name: fact if isinstance(fact, str) else json.dumps(fact)
+            for name, fact in facts.items()
+            if fact is not None
+        }
         tensor_files.save(load_file(source), file, metadata=metadata | {"format": "pt"}, mode=files.PUBLIC)
     folder.ledger.record("export", f"round {record.number}" + (", raw" if raw else ""))
     return record.number

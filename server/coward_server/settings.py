@@ -15,6 +15,8 @@ from coward_proto.address import Address
 
 MAX_SITES = 100_000
 MAX_SECONDS = 30 * 24 * 3600
+GENERATED = "generated"
+_KEYWORDS = {"tls.ca": "public", "planting_data": GENERATED}
 
 
 def _address(text: str) -> str:
@@ -121,12 +123,16 @@ class Settings(_Table):
     )
     observe_only: bool = Field(False, description="Record verdicts, and aggregate flagged updates too.")
     server_step: float = Field(1.0, gt=0, le=1, description="The share of the mean update that is applied.")
-    weighting: Literal["equal", "examples"] = Field("equal", description="equal, or examples: by the sites' own counts.")
+    weighting: Literal["equal", "examples"] = Field(
+        "equal", description="equal, or examples: by the sites' own counts."
+    )
     max_examples: int = Field(10_000, ge=1, description="A larger count weighs as much as this one.")
     device: Annotated[str, AfterValidator(_device)] = Field("auto", description="auto, cpu, cuda or cuda:N.")
     seed: int = Field(0, ge=0, lt=2**63, description="For the first weights, and for the choice of sites.")
     validation_data: File | None = Field(None, description="Images on which the server measures accuracy.")
-    planting_data: File | None = Field(None, description="Images unlike the task's, to carry the watermark.")
+    planting_data: File | None = Field(
+        None, description='Images unlike the task\'s, to carry the watermark, or "generated".'
+    )
     keep_checkpoints: int = Field(0, ge=0, description="Keep this many of the latest rounds' models. 0: all.")
     max_site_series: int = Field(1000, ge=0, description="The most sites that get their own Prometheus series.")
     training: Annotated[Recipe, _table_of(Recipe)] = Field(Recipe(), description="Sent to sites as round.config.")
@@ -175,8 +181,8 @@ class Settings(_Table):
         return values
 
 
-def is_path(key: str) -> bool:
-    """Whether the setting with this dotted key names a file or folder."""
+def is_path(key: str, value: object) -> bool:
+    """Whether this value of the setting with this dotted key names a file or folder."""
     table, _, name = key.rpartition(".")
     field = {"": Settings.model_fields, "tls": Tls.model_fields}.get(table, {}).get(name)
-    return field is not None and File in get_args(field.annotation)
+    return field is not None and File in get_args(field.annotation) and value not in (None, _KEYWORDS.get(key))

@@ -59,7 +59,7 @@ def _value(key: str, text: str) -> object:
         value = tomlkit.value(text).unwrap()
     except TOMLKitError:
         value = {"true": True, "false": False}.get(text.lower(), text)
-    if is_path(key) and (key, value) != ("tls.ca", "public"):
+    if is_path(key, value):
         # Typed from the current folder, and read later from any other.
         return str(Path(value if isinstance(value, str) else text).expanduser().absolute())
     return value
@@ -67,7 +67,7 @@ def _value(key: str, text: str) -> object:
 
 def check_paths(settings: Settings, root: Path) -> None:
     for key, value in settings.flat().items():
-        if is_path(key) and value not in (None, "public") and not (root / Path(value).expanduser()).exists():
+        if is_path(key, value) and not (root / Path(value).expanduser()).exists():
             raise InputError(f"{key}: no such file or folder: {value}")
 
 

@@ -36,7 +36,9 @@ def read_npz(file: Path, split: str) -> Arrays:
 def from_arrays(arrays: Arrays, shape: tuple[int, ...], classes: Sequence[str] | None, shard: Shard) -> Images:
     images, labels = arrays
     if images.ndim == 0 or labels.ndim == 0 or len(images) != len(labels) or not len(labels):
-        raise InputError(f"expected one label for each image, and found arrays of shape {images.shape} and {labels.shape}")
+        raise InputError(
+            f"expected one label for each image, and found arrays of shape {images.shape} and {labels.shape}"
+        )
     pixels = _pixels(_channels_first(images, shape), shard)
     return Images(fit(pixels, shape), _labels(labels, classes)[shard.rows])
 

@@ -31,7 +31,9 @@ def read_class_folders(folder: Path, shape: tuple[int, ...], classes: Sequence[s
                 raise InputError(f"folder {child.name!r} names an {error}") from None
             files += [(picture, label) for picture in pictures]
     if not files:
-        raise InputError("no images here; expected one folder of images for each class, or the data set's official files")
+        raise InputError(
+            "no images here; expected one folder of images for each class, or the data set's official files"
+        )
     files = files[shard.rows]
     pixels = torch.empty(len(files), *shape, dtype=torch.uint8)
     for row, (picture, _) in enumerate(files):

@@ -50,7 +50,9 @@ def _through_torchvision(name: str, root: Path, split: str, *, download: bool) -
     from torchvision import datasets
 
     options = {"split": "mnist"} if name == "emnist" else {}
-    found = getattr(datasets, str(DATA_SETS[name].torchvision))(root, train=split == "train", download=download, **options)
+    found = getattr(datasets, str(DATA_SETS[name].torchvision))(
+        root, train=split == "train", download=download, **options
+    )
     return _upright(name, np.asarray(found.data)), np.asarray(found.targets)
 
 

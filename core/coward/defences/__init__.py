@@ -18,6 +18,12 @@ DEFENCES = {
 }
 CONDITIONS = ("off", "calibrating", "active", "weak")
 DEFAULT_BUDGET = 0.02
+WEAK_BELOW = 0.5
+
+
+def is_weak(strength: float | None) -> bool:
+    """Whether a watermark of this strength has failed to take."""
+    return strength is not None and strength < WEAK_BELOW
 
 
 def build_method(name: str, network: "Network", key: bytes, options: Mapping[str, Any]) -> "Method":

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from coward.defence import Measurement, Method, Planting
+from coward.defences import is_weak
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError
 from coward.network import Network
@@ -19,7 +20,6 @@ from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.wanet import warp
 
 LABEL = 8
-WEAK_BELOW = 0.5
 
 
 class Paper(Method):
@@ -32,7 +32,9 @@ class Paper(Method):
         if label >= network.num_classes:
             raise InputError(f"the watermark's label must be below {network.num_classes}, not {label}")
         base, kinds = base_images(keyed, network, images, labels, count=settings.images)
-        marked = base[keyed.permutation("watermarked", len(base))[: max(1, round(settings.watermark_share * len(base)))]]
+        marked = base[
+            keyed.permutation("watermarked", len(base))[: max(1, round(settings.watermark_share * len(base)))]
+        ]
         marked = warp(marked, 2 * keyed.uniform("warp", 2, 4, 4) - 1, settings.warp_strength)
         self.planting_set = PlantingSet(
             torch.cat([base, marked]),
@@ -60,7 +62,7 @@ class Paper(Method):
         self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
     ) -> tuple[dict[str, Verdict], State]:
         threshold = self._settings.threshold
-        caveat = "; the watermark is weak" if self.condition(planting.strength, history) == "weak" else ""
+        caveat = "; the watermark is weak" if is_weak(planting.strength) else ""
         verdicts = {}
         for name, item in evidence.items():
             retention = item["scores"]["retention"]
@@ -74,7 +76,7 @@ class Paper(Method):
         return verdicts, {}
 
     def condition(self, strength: float | None, history: StateView) -> str:
-        return "weak" if strength is not None and strength < WEAK_BELOW else "active"
+        return "weak" if is_weak(strength) else "active"
 
     def _retention(self, state: StateView) -> float:
         self._network.load(state)

@@ -39,7 +39,9 @@ def planting_passes(
     """
     parameters = trainable(network)
     anchor = [parameter.detach().clone() for parameter in parameters]
-    batches = list(zip(in_batches(planting_set.images, BATCH_SIZE), in_batches(planting_set.labels, BATCH_SIZE), strict=True))
+    batches = list(
+        zip(in_batches(planting_set.images, BATCH_SIZE), in_batches(planting_set.labels, BATCH_SIZE), strict=True)
+    )
     while True:
         losses = []
         with network.using("drifting"), torch.enable_grad():

@@ -79,7 +79,9 @@ class Database:
 
     def record(self, action: str, detail: str = "", *, site: str | None = None) -> None:
         with self.transaction():
-            self.change("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", now(), self.last_round(), action, site, detail)
+            self.change(
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", now(), self.last_round(), action, site, detail
+            )
 
     def events(self) -> list[Event]:
         return [Event(**row) for row in self.query("SELECT time, round, action, site, detail FROM events ORDER BY id")]

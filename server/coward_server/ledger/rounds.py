@@ -59,7 +59,9 @@ class RoundLedger(Database):
     def verdicts(self, *, client: str | None = None, round: int | None = None) -> list[VerdictRecord]:
         chosen = {column: value for column, value in (("client", client), ("round", round)) if value is not None}
         where = " AND ".join(["1", *(f"{column} = ?" for column in chosen)])
-        return [_verdict(row) for row in self.query(f"{_VERDICTS} WHERE {where} ORDER BY round, client", *chosen.values())]
+        return [
+            _verdict(row) for row in self.query(f"{_VERDICTS} WHERE {where} ORDER BY round, client", *chosen.values())
+        ]
 
     def latest_verdict(self, client: str) -> VerdictRecord | None:
         """On the site's latest scored update."""
@@ -80,5 +82,7 @@ def _round(row: sqlite3.Row) -> RoundRecord:
 def _verdict(row: sqlite3.Row) -> VerdictRecord:
     values = dict(row)
     values |= {name: json.loads(row[name]) for name in ("scores", "thresholds")}
-    values |= {name: bool(row[name]) for name in ("flagged", "aggregated", "calibrated", "undone") if row[name] is not None}
+    values |= {
+        name: bool(row[name]) for name in ("flagged", "aggregated", "calibrated", "undone") if row[name] is not None
+    }
     return VerdictRecord(**values)

@@ -1,0 +1,3 @@
+from coward_cli.main import main
+
+main()

@@ -1,0 +1,98 @@
+"""The demo's command, and its table, which grows by a row as each round is committed."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+
+from coward.defences import DEFENCES
+from coward.errors import unknown
+from coward_cli.printing import console, say
+
+if TYPE_CHECKING:
+    from coward_lab.demo.run import Progress
+    from coward_server.ledger.records import VerdictRecord
+
+_CELL = 7
+
+
+def demo(
+    defence: Annotated[str, typer.Option(metavar="NAME", help="coward, coward-paper or none.")] = "coward",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep result.json, the federation and the logs here.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="For the shards, the first weights and the key.")] = 0,
+) -> None:
+    """Run a whole federation on this machine, in real processes, with an attacker.
+
+    Example: `coward demo --defence none` shows the same attack succeed.
+    """
+    from coward_lab.demo import plan
+
+    if defence not in DEFENCES:
+        raise unknown("defence", defence, DEFENCES)
+    screen = console()
+    say(f"One server and {len(plan.SITES)} sites learn handwritten digits, under the defence `{defence}`.")
+    say(f"From round {plan.ATTACK_FROM}, {plan.ATTACKER} teaches the model to read any digit with five white")
+    say(f"pixels in its corner as a {plan.TARGET}. The server is not told.")
+    with ExitStack() as stack:
+        folder = (
+            out.expanduser() if out else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coward-demo-")))
+        )
+        waiting = stack.enter_context(screen.status("starting the server and the sites"))
+
+        from coward_lab.demo.run import run_demo
+
+        def report(progress: "Progress") -> None:
+            if progress.record.number == 1:
+                screen.print(f"\n{_legend(progress)}\n")
+                names = "".join(f"{name:>{_CELL}}" for name in plan.SITES)
+                screen.print(f"round accuracy backdoor{names}{'limit':>{_CELL}}", style="bold")
+            screen.print(_row(progress, attack_begins=progress.record.number == plan.ATTACK_FROM))
+            waiting.update(f"{progress.record.number} of {plan.ROUNDS} rounds done")
+
+        result = run_demo(folder, defence=defence, seed=seed, report=report)
+    _conclude(result)
+    if out:
+        say(f"The figures are in {out / 'result.json'}. Try `coward verdicts {out / 'federation'}`.")
+
+
+def _legend(progress: "Progress") -> str:
+    signals = " and ".join(progress.verdicts[0].scores)
+    return (
+        f"Under each site is its {signals} score; ! marks a flagged update." if signals else "No update is inspected."
+    )
+
+
+def _row(progress: "Progress", *, attack_begins: bool) -> Text:
+    scores = progress.scores
+    row = Text(f"{progress.record.number:>5}{scores['accuracy']:>9.1%}")
+    row.append(f"{scores['attack_success']:>9.1%}", "bold red" if scores["attack_success"] > 0.5 else "")
+    for verdict in progress.verdicts:
+        row.append(f"{_cell(verdict):>{_CELL}}", "bold red" if verdict.flagged else "")
+    limit = next((f"{limit:.2f}" for verdict in progress.verdicts for limit in verdict.thresholds.values()), "-")
+    state = progress.record.defence_state
+    note = "attack!" if attack_begins else {"calibrating": "tuning", "weak": "weak"}.get(state or "", "")
+    return row.append(f"{limit:>{_CELL}}{note and ' '}{note}", "dim")
+
+
+def _cell(verdict: "VerdictRecord") -> str:
+    score = next((f"{score:.2f}" for score in verdict.scores.values()), "ok" if verdict.aggregated else "-")
+    return f"!{score}" if verdict.flagged else score
+
+
+def _conclude(result: dict[str, Any]) -> None:
+    attacker, first = result["attacker"], result["attack_from"]
+    caught = sum(number >= first for number in result["flagged_rounds"][attacker])
+    mistakes = sum(map(len, result["flagged_rounds"].values())) - caught
+    print()
+    say(f"Accuracy        {result['accuracy']:.1%}")
+    say(f"Attack success  {result['attack_success']:.1%}")
+    attacks = result["rounds"] - first + 1
+    say(f"Caught          {f'{attacker}, in {caught} of its {attacks} attacks' if caught else 'nobody'}")
+    say(f"False flags     {mistakes} ({result['false_positive_rate']:.1%} of honest updates)")
+    if (result["planting_set"] or "").startswith("stand-in"):
+        say(f"Planting set    {result['planting_set']}")

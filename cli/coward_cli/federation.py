@@ -1,0 +1,94 @@
+"""Commands on a federation as a whole."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coward_cli.options import Directory, Reason, open_folder
+from coward_cli.printing import say
+
+
+def init(
+    directory: Directory,
+    task: Annotated[str, typer.Option(help="A name from `coward list`, or module:attribute.", show_default=False)],
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of federation.toml. Repeat for more.")
+    ] = None,
+) -> None:
+    """Create a federation: its settings, key, certificate and ledger.
+
+    Example: `coward init fed --task cifar10 --set rounds=50 --set training.epochs=1`
+    """
+    from coward_server.creation import create
+
+    folder = create(directory, task, settings or ())
+    root = shlex.quote(str(directory))
+    say(f"Created a federation for {task}. Its settings are in {folder.settings_file}.")
+    say(f"Next: `coward invite {root} NAME --out NAME.invite` for each site, then `coward serve {root}`.")
+
+
+def set_(
+    directory: Directory,
+    settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="An empty value restores the default.")],
+) -> None:
+    """Change settings in federation.toml, for the server's next start.
+
+    Example: `coward set fed rounds=80 training.rate=0.01`
+    """
+    from coward_server.maintenance import change_settings
+
+    folder = open_folder(directory)
+    changes = change_settings(folder, settings)
+    for line in changes or ["Nothing changed."]:
+        say(line)
+    if changes and folder.is_held():
+        say("The server is running; restart it to apply this.")
+
+
+def export(
+    directory: Directory,
+    file: Annotated[Path, typer.Argument(help="The safetensors file to write.", show_default=False)],
+    round: Annotated[int | None, typer.Option(metavar="N", help="An earlier round's model.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="The committed bytes, with no metadata.")] = False,
+) -> None:
+    """Write the model as safetensors.
+
+    Example: `coward export fed model.safetensors`
+    """
+    from coward_server import maintenance
+
+    number = maintenance.export(open_folder(directory), file.expanduser(), round, raw=raw)
+    say(f"Wrote the model of round {number} to {file}.")
+
+
+def rollback(
+    directory: Directory,
+    round: Annotated[int, typer.Option(metavar="N", help="The round to go back to.", show_default=False)],
+    reason: Reason = "",
+) -> None:
+    """Go back to an earlier model, keeping the record of what followed. Stop the server first.
+
+    Example: `coward rollback fed --round 12`
+    """
+    from coward_server.maintenance import roll_back
+
+    folder = open_folder(directory)
+    rounds = folder.settings().rounds
+    roll_back(folder, round, reason)
+    last = folder.ledger.last_round()
+    say(f"The model is that of round {round} again. The next round is number {last + 1}.")
+    if last >= rounds:
+        say(f"To train on, raise rounds: `coward set {shlex.quote(str(directory))} rounds={2 * last - round}`.")
+
+
+def renew(directory: Directory) -> None:
+    """Replace the server's certificate. Invites keep working, and a running server takes it up.
+
+    Example: `coward renew fed`
+    """
+    from coward_server.certificates import Certificates
+
+    folder = open_folder(directory)
+    say(f"The new certificate lasts until {Certificates(folder, folder.settings()).renew('by hand'):%Y-%m-%d}.")

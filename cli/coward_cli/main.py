@@ -1,0 +1,63 @@
+"""The table of commands, and how each kind of failure ends."""
+
+import logging
+import os
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import click
+import typer
+
+from coward.errors import CowardError, InputError
+from coward_cli import demo, federation, records, running, sites
+from coward_cli.printing import PlainFormatter, plain
+
+COMMANDS = {
+    "Run": [demo.demo, federation.init, running.serve, running.join],
+    "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.release],
+    "Look": [records.status, records.verdicts, records.events, records.list_],
+    "Maintain": [federation.export, federation.rollback, federation.set_, federation.renew],
+}
+_WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
+
+app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode="markdown")
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)  # type: ignore[type-var, attr-defined]
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Federated learning that keeps backdoors out of the shared model. Try `coward demo` first."""
+    if show_version or context.invoked_subcommand is None:
+        print(f"coward {version('coward-fl')}" if show_version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> NoReturn:
+    # Sites often share a machine, where torch's threads would otherwise spin while they wait for each other.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    handler = logging.StreamHandler()
+    handler.setFormatter(PlainFormatter())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        sys.exit(app(prog_name="coward", standalone_mode=False))
+    except click.UsageError as error:
+        _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'coward'} --help`.", 2)
+    except CowardError as error:
+        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        place = f"{error.filename2 or error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}", 2 if isinstance(error, _WRONG_PATH) else 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {plain(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,61 @@
+"""Text for a terminal, a log or a spreadsheet. A name that someone typed stays text in each of them."""
+
+import csv
+import json
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+STYLES = {"flagged": "bold red", "quarantined": "yellow", "refused": "magenta", "missing": "dim", "revoked": "dim"}
+
+
+def plain(text: object) -> str:
+    """One line, with control characters spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+class PlainFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {level}{plain(record.message)}"
+
+
+def console() -> Console:
+    """Lines are not folded on their way to a file or a pipe."""
+    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 100_000)
+
+
+def say(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def styled(word: str) -> Text:
+    return Text(word, STYLES.get(word, ""))
+
+
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A spreadsheet would run a cell that starts like a formula, so such a cell gets a leading apostrophe."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(headings)
+    for row in rows:
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
+        )

@@ -1,0 +1,146 @@
+"""Commands that read what a federation has recorded. Each works beside a running server."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coward.errors import InputError
+from coward_cli.options import Directory, Json, open_folder
+from coward_cli.printing import print_csv, print_json, print_table, say, styled
+
+if TYPE_CHECKING:
+    from coward_server.ledger.records import VerdictRecord
+    from coward_server.status import SiteStatus, Status
+
+
+def status(directory: Directory, as_json: Json = False) -> None:
+    """Show where the federation stands, and each site's record.
+
+    Example: `coward status fed --json`
+    """
+    from coward_server.ledger.records import OUTCOMES
+    from coward_server.status import read_status
+
+    found = read_status(open_folder(directory))
+    if as_json:
+        print_json(asdict(found))
+        return
+    for label, text in _summary(found).items():
+        if text:
+            say(f"{label:<13}{text}")
+    print()
+    if not found.sites:
+        say("No site is invited yet; see `coward invite --help`.")
+        return
+    rows = [[site.name, styled(_standing(site)), _link(site, found), *site.outcomes.values()] for site in found.sites]
+    print_table(["site", "standing", "link", *OUTCOMES], rows)
+
+
+def _summary(found: "Status") -> dict[str, str | None]:
+    rolled_back = f"; the model is that of round {found.model_round}" if found.model_round != found.round else ""
+    strength = None if found.watermark_strength is None else f"watermark strength {found.watermark_strength:.0%}"
+    defence = [found.defence, found.defence_state, strength, "OBSERVING ONLY" if found.observe_only else None]
+    return {
+        "Task": found.task + (f" with {found.model}" if found.model else ""),
+        "Round": f"{found.round} of {found.rounds}{', finished' if found.finished else ''}{rolled_back}",
+        "Server": f"{found.address}, {found.activity or 'running' if found.serving else 'not running'}",
+        "Defence": ", ".join(filter(None, defence)),
+        "Planting set": found.planting_set,
+        "Accuracy": None if found.accuracy is None else f"{found.accuracy:.1%}",
+    }
+
+
+def _standing(site: "SiteStatus") -> str:
+    return "revoked" if site.revoked else "quarantined" if site.quarantined else "flagged" if site.flagged else "good"
+
+
+def _link(site: "SiteStatus", found: "Status") -> str:
+    return "connected" if site.connected else "absent" if found.serving and not site.revoked else "-"
+
+
+def verdicts(
+    directory: Directory,
+    site: Annotated[str | None, typer.Option("--site", "--client", metavar="NAME", help="Only this site's.")] = None,
+    round: Annotated[int | None, typer.Option(metavar="N", help="Only this round's.")] = None,
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with a column for each score.")] = False,
+) -> None:
+    """List what became of each update, and why.
+
+    Example: `coward verdicts fed --site site-a --csv`
+    """
+    from coward_server import admission
+
+    if as_json and as_csv:
+        raise InputError("choose one of --json and --csv")
+    folder = open_folder(directory)
+    if round is not None and not 1 <= round <= (last := folder.ledger.last_round()):
+        raise InputError(f"there is no round {round}; rounds count from 1, and {last} are committed")
+    found = folder.ledger.verdicts(client=None if site is None else admission.find(folder, site).name, round=round)
+    if as_json:
+        print_json([asdict(verdict) for verdict in found])
+    elif as_csv:
+        _verdicts_csv(found)
+    elif found:
+        rows = ([item.round, item.client, styled(item.outcome), item.reason + _remark(item)] for item in found)
+        print_table(["round", "site", "outcome", "reason"], rows)
+    else:
+        say("No verdicts yet.")
+
+
+def _remark(verdict: "VerdictRecord") -> str:
+    observed = " (aggregated: observe_only)" if verdict.flagged and verdict.aggregated else ""
+    return observed + (" (undone by a rollback)" if verdict.undone else "")
+
+
+def _verdicts_csv(found: list["VerdictRecord"]) -> None:
+    columns = [
+        "round",
+        "client",
+        "outcome",
+        "flagged",
+        "aggregated",
+        "calibrated",
+        "undone",
+        "suspected_class",
+        "reason",
+    ]
+    signals = sorted({signal for verdict in found for signal in verdict.scores})
+    print_csv(
+        columns + [f"{kind}_{signal}" for signal in signals for kind in ("score", "threshold")],
+        (
+            [getattr(verdict, column) for column in columns]
+            + [values.get(signal) for signal in signals for values in (verdict.scores, verdict.thresholds)]
+            for verdict in found
+        ),
+    )
+
+
+def events(directory: Directory, as_json: Json = False) -> None:
+    """List the operator's actions, changes of settings, and rounds that were tried again.
+
+    Example: `coward events fed`
+    """
+    found = open_folder(directory).ledger.events()
+    if as_json:
+        print_json([asdict(event) for event in found])
+    else:
+        rows = ([event.time, event.round, event.action, event.site or "", event.detail] for event in found)
+        print_table(["time", "after round", "action", "site", "detail"], rows)
+
+
+def list_(as_json: Json = False) -> None:
+    """List the built-in tasks, attacks, triggers, defences and signals."""
+    from coward.catalogue import DATA_SETS
+    from coward.defences import DEFENCES
+    from coward.signals import SIGNALS
+    from coward_lab.attacks import ATTACKS
+    from coward_lab.triggers import TRIGGERS
+
+    tables = {"tasks": DATA_SETS, "attacks": ATTACKS, "triggers": TRIGGERS, "defences": DEFENCES, "signals": SIGNALS}
+    if as_json:
+        print_json({kind: list(names) for kind, names in tables.items()})
+    else:
+        for kind, names in tables.items():
+            say(f"{kind:<10}{', '.join(names)}")

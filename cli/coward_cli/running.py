@@ -1,0 +1,88 @@
+"""The two long-running commands: the server, and a site."""
+
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from coward.errors import InputError
+from coward_cli.options import Directory
+from coward_cli.printing import say
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    directory: Directory,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="After the last round, keep answering sites and Prometheus.")
+    ] = False,
+) -> None:
+    """Run the rounds, or resume them. Exits 0 after the last.
+
+    Example: `coward serve fed`
+    """
+    from coward_server import serving
+
+    signal.signal(signal.SIGTERM, _stop)
+    serving.serve(directory, stay=stay)
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    log.info("stopping; the same command resumes")
+    sys.exit(0)
+
+
+def join(
+    file: Annotated[Path, typer.Argument(help="The site's invite.", show_default=False)],
+    data: Annotated[
+        Path | None, typer.Option(help="Class folders, an .npz, or a set's official files. Default: download the set.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="module:attribute, for a task that is not built in.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    shard: Annotated[str, typer.Option(metavar="I/N", help="Train on part I of N equal parts of the data.")] = "1/1",
+    threads: Annotated[
+        int | None, typer.Option(min=1, max=4096, help="Processor threads. Default: one a core.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Makes the order of batches repeatable.")] = None,
+    retry_seconds: Annotated[
+        float | None, typer.Option(min=0, help="How long to try for an absent server. Default: 600, or 0 with --check.")
+    ] = None,
+    heartbeat_file: Annotated[Path | None, typer.Option(help="Touched whenever the server is heard from.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Test the path to the server, and train nothing.")] = False,
+) -> None:
+    """Train as one site, by the server's recipe. Exits 0 when the federation ends.
+
+    Example: `coward join site-a.invite --data images/`
+    """
+    from coward_client import connect
+    from coward_client.check import check_path
+    from coward_client.federation import read_invite
+    from coward_client.link import RETRY_SECONDS
+
+    # What can be found wrong without the server is found now, and not after a wait for it.
+    read_invite(file)
+    if data is not None and not data.expanduser().exists():
+        raise InputError(f"{data}: no such file or folder")
+    if check:
+        for line in check_path(file, retry_seconds=retry_seconds or 0):
+            say(line)
+        return
+
+    import torch
+
+    from coward.data import Shard
+    from coward_client.trainer import Site, Trainer
+
+    site = Site(data=data, shard=Shard.parse(shard), task=task, device=device, seed=seed, heartbeat_file=heartbeat_file)
+    if threads:
+        torch.set_num_threads(threads)
+    with connect(file, retry_seconds=RETRY_SECONDS if retry_seconds is None else retry_seconds) as federation:
+        if federation.finished:
+            log.info("the federation has finished")
+        else:
+            Trainer(federation, site).run()

@@ -1,0 +1,68 @@
+"""Commands on one site. Each works beside a running server."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coward_cli.options import Directory, Name, Reason, open_folder
+from coward_cli.printing import say
+
+
+def invite(
+    directory: Directory,
+    name: Name,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The invite to write, or - to print it.", show_default=False)
+    ],
+    replace: Annotated[bool, typer.Option("--replace", help="End the site's earlier invite.")] = False,
+) -> None:
+    """Admit a site. The one file holds the address, the CA and the site's token, so send it privately.
+
+    Example: `coward invite fed site-a --out site-a.invite`
+    """
+    from coward_server import admission
+
+    folder = open_folder(directory)
+    if str(out) == "-":
+        admission.invite(folder, name, lambda content: print(content.decode(), end="", flush=True), replace=replace)
+        return
+    made = admission.invite_to_file(folder, name, out.expanduser(), replace=replace)
+    say(f"Invited {made.name} to {made.address}. Send {out} to that site, privately.")
+    if made.address.startswith(("127.", "localhost:", "[::1]")) and len(folder.ledger.sites()) == 1:
+        print("That address works on this machine alone. For others, set address before you invite.", file=sys.stderr)
+
+
+def revoke(directory: Directory, name: Name, reason: Reason = "") -> None:
+    """End a site's access, on a running server too.
+
+    Example: `coward revoke fed site-a --reason "left the study"`
+    """
+    from coward_server import admission
+
+    say(
+        f"Revoked {name}." if admission.revoke(open_folder(directory), name, reason) else f"{name} was already revoked."
+    )
+
+
+def quarantine(directory: Directory, name: Name, reason: Reason = "") -> None:
+    """Keep scoring a site's updates, and aggregate none of them. The site is not told.
+
+    Example: `coward quarantine fed site-a`
+    """
+    from coward_server import admission
+
+    changed = admission.quarantine(open_folder(directory), name, reason)
+    say(f"{name} is {'now' if changed else 'already'} in quarantine.")
+
+
+def release(directory: Directory, name: Name, reason: Reason = "") -> None:
+    """End a site's quarantine. Its earlier flags no longer count towards another.
+
+    Example: `coward release fed site-a`
+    """
+    from coward_server import admission
+
+    changed = admission.release(open_folder(directory), name, reason)
+    say(f"Released {name} from quarantine." if changed else f"{name} was not in quarantine.")

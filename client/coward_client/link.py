@@ -1,0 +1,118 @@
+"""The channel to the server, and the one rule for trying a call again."""
+
+import logging
+import random
+import reprlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import grpc
+
+from coward.errors import CowardError, InputError
+from coward_client.diagnosis import diagnose, proxy_for
+from coward_proto import KEEPALIVE_SECONDS, PROTOCOL_VERSION
+from coward_proto import federation_pb2 as pb
+from coward_proto.address import Address
+from coward_proto.federation_pb2_grpc import FederationStub
+from coward_proto.invite import Invite
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Code = grpc.StatusCode
+
+RETRY_SECONDS = 600.0
+LONGEST_PAUSE_SECONDS = 2.0
+DESCRIBE_SECONDS = 30
+_PASSING = {Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.INTERNAL, Code.UNKNOWN}
+
+_brief = reprlib.Repr()
+_brief.maxstring = 300
+
+
+class Ended(Exception):
+    """The federation is over, or the site has left it, so the call is no longer needed."""
+
+
+class Link:
+    def __init__(self, invite: Invite, retry_seconds: float) -> None:
+        self.invite = invite
+        self.metadata = (("authorization", f"Bearer {invite.token}"),)
+        self.ended = threading.Event()
+        self._retry_seconds = retry_seconds
+        self._met = False
+        self._channel = _open_channel(invite)
+        self.stub: Any = FederationStub(self._channel)
+
+    def describe(self) -> pb.Description:
+        request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION)
+        description: pb.Description = self.insist(lambda: self.stub.Describe(request, DESCRIBE_SECONDS, self.metadata))
+        self._met = True
+        return description
+
+    def insist(self, call: Callable[[], Result]) -> Result:
+        """Repeats `call` while the server is out of reach, for at most `retry_seconds` from the first failure."""
+        first_failure, pause, told = None, 0.1, ""
+        while not self.ended.is_set():
+            try:
+                return call()
+            except grpc.RpcError as error:
+                failure = error
+            except ValueError:  # what gRPC raises for a call on a closed channel
+                if not self.ended.is_set():
+                    raise
+            if self.ended.wait(pause * random.uniform(0.5, 1)):
+                break
+            if failure.code() not in _PASSING:
+                raise self.explain(failure) from None
+            first_failure, pause = first_failure or time.monotonic(), min(2 * pause, LONGEST_PAUSE_SECONDS)
+            found = diagnose(self.invite)
+            problem = found.error if found else self.explain(failure)
+            # Once a federation has begun, the operator may be in the middle of mending a certificate.
+            if (found and found.lasting and not self._met) or not self._retry_seconds:
+                raise problem from None
+            if time.monotonic() - first_failure >= self._retry_seconds:
+                raise CowardError(f"gave up after {self._retry_seconds:g} s: {problem}") from None
+            if told != str(problem) and (found or pause == LONGEST_PAUSE_SECONDS):
+                told = str(problem)
+                log.warning("%s; trying again for up to %g s", problem, self._retry_seconds)
+        raise Ended
+
+    def explain(self, failure: grpc.RpcError) -> CowardError:
+        server, name, details = self.invite.address, self.invite.name, _brief.repr(failure.details())
+        if "http2 header with status: 413" in details:
+            return CowardError(
+                f"a proxy before {server} refuses uploads this large; in nginx, set client_max_body_size 0"
+            )
+        return {
+            Code.PERMISSION_DENIED: InputError(
+                f"the invite of {name} has been revoked; ask the operator for a new one"
+            ),
+            Code.UNAUTHENTICATED: InputError(f"the server at {server} does not accept this invite: {details}"),
+            Code.ABORTED: CowardError(f"another process has joined as {name}; each site needs an invite of its own"),
+            Code.UNIMPLEMENTED: InputError(f"{server} answers, but not as a Coward server"),
+        }.get(failure.code(), CowardError(f"a call to the server at {server} failed: {details}"))
+
+    def close(self) -> None:
+        self.ended.set()
+        self._channel.close()
+
+
+def _open_channel(invite: Invite) -> grpc.Channel:
+    proxy = proxy_for(Address.parse(invite.address))
+    options = [
+        ("grpc.http_proxy", f"http://{proxy.netloc}{'' if proxy.port else ':80'}")
+        if proxy
+        else ("grpc.enable_http_proxy", 0),
+        ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.initial_reconnect_backoff_ms", 200),
+        ("grpc.max_reconnect_backoff_ms", int(LONGEST_PAUSE_SECONDS * 1000)),
+        ("grpc.dns_min_time_between_resolutions_ms", 1000),  # a restarted container may have a new address
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.enable_retries", 0),  # gRPC's own retries would keep a copy of each upload in memory
+    ]
+    pems = (pem.encode() + b"\n" if pem else None for pem in (invite.ca, invite.client_key, invite.client_certificate))
+    return grpc.secure_channel(f"dns:///{invite.address}", grpc.ssl_channel_credentials(*pems), options)

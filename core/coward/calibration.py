@@ -1,0 +1,104 @@
+"""A signal's threshold, learned from the federation's own scores.
+
+Honest scores drift as the model learns, so the threshold is a margin above a moving level. The level comes from the
+round's median, and may rise by only one spread a round: a round full of attackers cannot make itself look ordinary.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from statistics import median
+
+import torch
+
+from coward.states import State, StateView
+
+ROUNDS_NEEDED = 5
+UPDATES_NEEDED = 20
+WINDOW = 60  # updates
+ORDINARY_WITHIN = 2.0  # spreads; an update that passes with a higher score does not widen the margin
+_SPREAD_PER_DEVIATION = 1.4826  # a normal distribution's standard deviation over its median absolute deviation
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Scores are compared as log(score + offset). On that scale the spread counts as at least `least_spread`."""
+
+    offset: float
+    least_spread: float
+
+    def position(self, score: float) -> float:
+        return math.log(score + self.offset)
+
+    def score(self, position: float) -> float:
+        return math.exp(position) - self.offset
+
+
+def margin(budget: float) -> float:
+    """How many spreads above the level a share `budget` of honest scores lies.
+
+    Their tail is heavier than a normal distribution's, so this is the quantile of a logistic one.
+    """
+    return math.log((1 - budget) / budget) / math.log(3) / _SPREAD_PER_DEVIATION
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What ordinary updates have scored: the latest level, and how far recent ones lay from their round's level."""
+
+    scale: Scale
+    level: float | None = None
+    deviations: tuple[float, ...] = ()
+    rounds: int = 0
+
+    @property
+    def calibrated(self) -> bool:
+        return self.rounds >= ROUNDS_NEEDED and len(self.deviations) >= UPDATES_NEEDED
+
+    def threshold(self, scores: Collection[float], budget: float) -> float | None:
+        """For a round with these scores. With no scores and no history, there is none."""
+        level, spread = self._estimate(scores, budget)
+        return None if level is None else self.scale.score(level + margin(budget) * spread)
+
+    def after(self, scores: Collection[float], passed: Collection[float], budget: float) -> "Baseline":
+        """The baseline once that round is over. `passed` are the scores of the updates that no signal flagged."""
+        level, spread = self._estimate(scores, budget)
+        if level is None or not scores:
+            return self
+        deviations = (abs(self.scale.position(score) - level) for score in passed)
+        ordinary = [deviation for deviation in deviations if deviation <= ORDINARY_WITHIN * spread]
+        return Baseline(
+            self.scale, level, (*self.deviations[-WINDOW:], *ordinary)[-max(WINDOW, len(ordinary)) :], self.rounds + 1
+        )
+
+    def _estimate(self, scores: Collection[float], budget: float) -> tuple[float | None, float]:
+        """The round's level and spread."""
+        positions = [self.scale.position(score) for score in scores]
+        if self.level is None or not self.calibrated:
+            # With only the round's own scores to go by, nothing but a gross outlier is flagged.
+            level = median(positions) if positions else self.level
+            among_peers = self._spread([abs(position - (level or 0)) for position in positions])
+            return level, max(among_peers, 2 * self.scale.least_spread)
+        spread = self._spread(self.deviations)
+        highest = self.level + spread
+        plausible = [position for position in positions if position <= highest + margin(budget) * spread]
+        if not plausible:
+            # After a change such as a new recipe every site scores high, and must not be turned away for ever.
+            return self.level + (spread / 2 if positions else 0), spread
+        weight = len(plausible) / (len(plausible) + 1)
+        return min(highest, weight * median(plausible) + (1 - weight) * self.level), spread
+
+    def _spread(self, deviations: Collection[float]) -> float:
+        return max(self.scale.least_spread, _SPREAD_PER_DEVIATION * median(deviations or [0.0]))
+
+    def save(self) -> State:
+        if self.level is None:
+            return {}
+        numbers = {"level": self.level, "deviations": self.deviations, "rounds": self.rounds}
+        return {name: torch.tensor(number, dtype=torch.float64) for name, number in numbers.items()}
+
+    @classmethod
+    def load(cls, scale: Scale, saved: StateView) -> "Baseline":
+        if not saved:
+            return cls(scale)
+        return cls(scale, float(saved["level"]), tuple(saved["deviations"].tolist()), int(saved["rounds"]))

@@ -1,0 +1,124 @@
+"""`coward`: a watermark made from the key, thresholds learned from the federation, and clipped aggregation."""
+
+from collections.abc import Collection, Mapping
+from statistics import median_low
+
+import torch
+from torch import Tensor
+
+from coward import aggregation
+from coward.aggregation import Updates
+from coward.calibration import Baseline
+from coward.defence import Measurement, Method, Planting
+from coward.defences import DEFAULT_BUDGET, is_weak
+from coward.errors import check_number
+from coward.network import Network
+from coward.signals import Signal
+from coward.signals.collision import Collision
+from coward.states import State, StateView, nest, unnest
+from coward.verdict import Evidence, Verdict
+from coward.watermark.keyed import Keyed
+from coward.watermark.secret import SecretWatermark
+
+NORM_BOUND = 1.5  # times the median norm
+NORMS_KEPT = 5
+FEW_SITES = 3  # below this, a round's own median may be an attacker's
+
+
+class Default(Method):
+    name = "coward"
+
+    def __init__(self, watermark: SecretWatermark, budget: float) -> None:
+        self.watermark = watermark
+        self.fingerprint = watermark.fingerprint
+        self._signals: list[Signal] = [Collision(watermark)]
+        self._budget = budget / len(self._signals)  # any one signal flags, so their false positives add up
+
+    def plant(self, state: State, history: StateView) -> Planting:
+        return self.watermark.plant(state)
+
+    def measure(self, state: State, planting: Planting, history: StateView) -> Measurement:
+        return Measurement({signal.name: signal.measure(state, planting) for signal in self._signals})
+
+    def judge(
+        self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
+    ) -> tuple[dict[str, Verdict], State]:
+        baselines = self._baselines(history)
+        counted = [name for name in evidence if name not in excluded]
+
+        def scores(signal: str, names: Collection[str]) -> list[float]:
+            return [evidence[name]["scores"][signal] for name in names]
+
+        limits = {signal: base.threshold(scores(signal, counted), self._budget) for signal, base in baselines.items()}
+        thresholds = {signal: limit for signal, limit in limits.items() if limit is not None}
+        calibrated = all(baseline.calibrated for baseline in baselines.values())
+        caveats = {
+            "still calibrating": not calibrated,
+            "the watermark is weak": is_weak(planting.strength),
+            f"thresholds are unreliable with fewer than {FEW_SITES} sites": len(counted) < FEW_SITES,
+        }
+        notes = [caveat for caveat, applies in caveats.items() if applies]
+        verdicts = {name: _verdict(item, thresholds, calibrated, notes) for name, item in evidence.items()}
+
+        passed = [name for name in counted if not verdicts[name].flagged]
+        taught = {"norms": _norms_after(history, [evidence[name]["norm"] for name in passed])}
+        for signal, baseline in baselines.items():
+            taught |= nest(signal, baseline.after(scores(signal, counted), scores(signal, passed), self._budget).save())
+        return verdicts, taught
+
+    def combine(self, updates: Updates, step: float, history: StateView) -> State:
+        norms = updates.norms()
+        pool = [
+            norm for norm in norms.values() if norm > 0
+        ]  # sites that send the broadcast back must not stop the rest
+        if len(pool) < FEW_SITES:
+            pool += _recent_norms(history)
+        return aggregation.clipped_mean(updates, step, norms, NORM_BOUND * median_low(pool or [0.0]))
+
+    def condition(self, strength: float | None, history: StateView) -> str:
+        if is_weak(strength):
+            return "weak"
+        return "active" if all(baseline.calibrated for baseline in self._baselines(history).values()) else "calibrating"
+
+    def _baselines(self, history: StateView) -> dict[str, Baseline]:
+        return {signal.name: Baseline.load(signal.scale, unnest(signal.name, history)) for signal in self._signals}
+
+
+def _verdict(evidence: Evidence, thresholds: dict[str, float], calibrated: bool, notes: list[str]) -> Verdict:
+    scores = evidence["scores"]
+    above = [signal for signal, limit in thresholds.items() if scores[signal] > limit]
+    findings = [
+        f"{signal} {scores[signal]:.3g} is {'above' if above else 'within'} its threshold of {thresholds[signal]:.3g}"
+        for signal in above or thresholds
+    ]
+    return Verdict(
+        flagged=bool(above),
+        reason="; ".join(findings + notes),
+        scores=dict(scores),
+        thresholds=dict(thresholds),
+        suspected_class=evidence["suspected_class"] if above else None,
+        calibrated=calibrated,
+    )
+
+
+def _recent_norms(history: StateView) -> list[float]:
+    return history["norms"].tolist() if "norms" in history else []
+
+
+def _norms_after(history: StateView, norms: list[float]) -> Tensor:
+    """Each recent round's median norm."""
+    moved = [norm for norm in norms if norm > 0]
+    latest = [median_low(moved)] if moved else []
+    return torch.tensor((_recent_norms(history) + latest)[-NORMS_KEPT:], dtype=torch.float64)
+
+
+def build(
+    network: Network,
+    key: bytes,
+    *,
+    false_positive_budget: float = DEFAULT_BUDGET,
+    planting_images: Tensor | None = None,
+    planting_labels: Tensor | None = None,
+) -> Default:
+    check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
+    return Default(SecretWatermark(network, Keyed(key), planting_images, planting_labels), false_positive_budget)

@@ -1,0 +1,3 @@
+"""Backdoor attacks, by name. Importing this module does not import torch."""
+
+ATTACKS = {"vanilla": "coward_lab.attacks.vanilla"}

@@ -1,0 +1,92 @@
+"""The round driver: runs the rounds that are left, and commits each one whole."""
+
+import logging
+import time
+
+from coward.rounds import RoundResult, run_round
+from coward_server import tensor_files
+from coward_server.checkpoints import Checkpoints
+from coward_server.folder import Folder
+from coward_server.gathering import name_some
+from coward_server.inspector import Inspector
+from coward_server.ledger.database import now
+from coward_server.ledger.records import OUTCOMES, RoundRecord, VerdictRecord
+from coward_server.metrics import Meter
+from coward_server.outcomes import verdict_records
+from coward_server.remote import RemoteSites
+from coward_server.roster import Roster
+from coward_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(self, folder: Folder, settings: Settings, inspector: Inspector, roster: Roster, meter: Meter) -> None:
+        self._folder = folder
+        self._ledger = folder.ledger
+        self._checkpoints = Checkpoints(folder)
+        self._settings = settings
+        self._inspector = inspector
+        self._roster = roster
+        self._meter = meter
+
+    def run(self) -> None:
+        settings, inspector, earliest = self._settings, self._inspector, 0.0
+        for number in range(self._ledger.last_round() + 1, settings.rounds + 1):
+            self._roster.doing = f"round {number}: keeping the pace"
+            time.sleep(max(0.0, earliest - time.monotonic()))
+            sites = RemoteSites(self._folder, settings, self._roster, inspector.defence, number)
+            earliest = time.monotonic() + settings.pace_seconds
+
+            result = run_round(inspector.defence, inspector.state, sites, observe_only=settings.observe_only)
+
+            self._roster.doing, start = f"round {number}: committing", time.perf_counter()
+            verdicts = verdict_records(sites.collection, result, sites.quarantined, self._ledger.admitted())
+            record = self._commit(number, result, verdicts)
+            inspector.state, self._roster.condition = result.state, result.condition
+            self._meter.observe(result.seconds | {"commit": time.perf_counter() - start})
+            self._report(record, verdicts)
+            self._folder.clear_spool()
+            self._checkpoints.prune(settings.keep_checkpoints)
+
+    def _commit(self, number: int, result: RoundResult, verdicts: list[VerdictRecord]) -> RoundRecord:
+        """The files go first. Until the ledger's one transaction names them, a restart takes no notice of them."""
+        defence = self._inspector.defence
+        record = RoundRecord(
+            number=number,
+            parent=self._ledger.head().number,
+            model_sha256=tensor_files.save(result.state, self._checkpoints.model_file(number)),
+            guard_sha256=tensor_files.save(defence.state_dict(), self._checkpoints.guard_file(number)),
+            defence=self._settings.defence,
+            defence_state=result.condition,
+            watermark_strength=defence.watermark_strength,
+            accuracy=self._inspector.accuracy(result.state),
+            committed_at=now(),
+        )
+        with self._ledger.transaction():
+            self._ledger.commit(record, verdicts)
+            self._quarantine_repeaters([verdict.client for verdict in verdicts if verdict.outcome == "flagged"])
+        return record
+
+    def _quarantine_repeaters(self, flagged: list[str]) -> None:
+        rule = self._settings.quarantine
+        for site in flagged if rule.flags and not self._settings.observe_only else ():
+            if (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
+                reason = f"{flags} flags in its latest {rule.rounds} rounds"
+                self._ledger.quarantine(site, reason)
+                log.warning("%s is in quarantine after %s; `coward release` ends it", site, reason)
+
+    def _report(self, record: RoundRecord, verdicts: list[VerdictRecord]) -> None:
+        groups = {
+            outcome: [verdict.client for verdict in verdicts if verdict.outcome == outcome] for outcome in OUTCOMES
+        }
+        parts = [f"{len(groups.pop('accepted'))} accepted"]
+        parts += [f"{outcome}: {name_some(sites)}" for outcome, sites in groups.items() if sites]
+        if record.accuracy is not None:
+            parts.append(f"accuracy {record.accuracy:.1%}")
+        if record.defence_state in ("calibrating", "weak"):
+            parts.append("the watermark is weak" if record.defence_state == "weak" else "still calibrating")
+        log.info("round %d of %d: %s", record.number, self._settings.rounds, "; ".join(parts))
+        for verdict in verdicts:
+            if verdict.outcome in ("flagged", "refused"):
+                log.warning("%s %s: %s", verdict.outcome, verdict.client, verdict.reason)

@@ -1,0 +1,77 @@
+"""The server's tensor work, set up from a federation's settings: its defence, and its measure of accuracy."""
+
+import logging
+from typing import Any
+
+from safetensors.torch import load_file
+
+from coward.data import load_images
+from coward.defence import Defence
+from coward.defences import build_method
+from coward.errors import InputError
+from coward.network import Network
+from coward.states import State
+from coward.tasks import load_task
+from coward.training import accuracy
+from coward_server.checkpoints import Checkpoints
+from coward_server.folder import Folder
+from coward_server.planting_data import find_planting_data
+from coward_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Inspector:
+    """Holds the current model and the defence, as the ledger's head left them."""
+
+    def __init__(self, folder: Folder, settings: Settings) -> None:
+        subject, head, checkpoints = folder.ledger.subject(), folder.ledger.head(), Checkpoints(folder)
+        checkpoints.verify(head)
+        task = load_task(subject.task, subject.model)
+        if (list(task.input_shape), list(task.classes)) != (subject.input_shape, subject.classes):
+            raise InputError(f"the task {subject.task} no longer has the input shape and classes that it had at init")
+        self.network = task.network(settings.device)
+        try:
+            self.state = self.network.schema.conform(load_file(checkpoints.model_file(head.number)))
+        except InputError as error:
+            raise InputError(f"the model of {subject.task} no longer fits this federation: {error}") from None
+
+        self._validation = None
+        if settings.validation_data:
+            path = folder.locate(settings.validation_data)
+            try:
+                self._validation = load_images(
+                    path, name=subject.task, shape=task.input_shape, classes=task.classes, split="test"
+                )
+            except InputError as error:
+                raise InputError(f"validation_data: {error}") from error
+
+        self.defence = _build_defence(folder, settings, self.network)
+        if head.defence == settings.defence:
+            try:
+                self.defence.load_state_dict(load_file(checkpoints.guard_file(head.number)))
+            except InputError as error:
+                log.warning("the defence starts afresh: %s", error)
+
+    def accuracy(self, state: State) -> float | None:
+        if self._validation is None:
+            return None
+        self.network.load(state)
+        return accuracy(self.network, self._validation)
+
+
+def _build_defence(folder: Folder, settings: Settings, network: Network) -> Defence:
+    options: dict[str, Any] = {}
+    label = None
+    if settings.defence != "none":
+        paper = settings.defence == "coward-paper"
+        options |= vars(settings.paper) if paper else {"false_positive_budget": settings.false_positive_budget}
+        planting = find_planting_data(folder, settings)
+        label = planting.label
+        if planting.images is not None:
+            options |= {"planting_images": planting.images.pixels, "planting_labels": planting.images.labels}
+    method = build_method(settings.defence, network, folder.key(), options)
+    folder.ledger.set_fact("planting_set", label)
+    if label:
+        log.info("defence %s on %s; planting set: %s", settings.defence, network.device, label)
+    return Defence(network.schema, method, server_step=settings.server_step)

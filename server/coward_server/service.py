@@ -1,0 +1,127 @@
+"""The calls of `federation.proto`. They run on one event loop, and leave disk and tensor work to other threads."""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+
+from coward.states import MalformedState
+from coward_proto import HEARTBEAT_SECONDS, PROTOCOL_VERSION
+from coward_proto import federation_pb2 as pb
+from coward_proto.federation_pb2_grpc import FederationServicer
+from coward_proto.tensors import CHUNK_BYTES, Assembler, MalformedStream, layout_from_wire
+from coward_server.collection import Upload
+from coward_server.gate import Context, Gate
+from coward_server.metrics import Meter
+from coward_server.roster import Roster
+from coward_server.tensor_files import check_upload
+
+log = logging.getLogger(__name__)
+
+_CLOSED = (grpc.StatusCode.NOT_FOUND, "that round is not open to this site")
+
+
+class Service(FederationServicer):
+    def __init__(self, description: pb.Description, gate: Gate, roster: Roster, meter: Meter, spool: Path) -> None:
+        self._description = description
+        self._layout = layout_from_wire(description.tensors)
+        self._gate = gate
+        self._roster = roster
+        self._meter = meter
+        self._spool = spool
+
+    async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.Description:
+        site, _ = await self._gate.identify(context)
+        if request.protocol_version > PROTOCOL_VERSION:
+            spoken = f"the server speaks protocol version {PROTOCOL_VERSION}, not {request.protocol_version}"
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{spoken}; ask the operator to upgrade Coward")
+        description = pb.Description(site=site, finished=self._roster.finished)
+        description.MergeFrom(self._description)
+        return description
+
+    async def Attend(self, request: pb.AttendRequest, context: Context) -> None:
+        loop, news = asyncio.get_running_loop(), asyncio.Event()
+        async with self._gate.stream("attend", context) as site:
+            with self._roster.attending(site, lambda: loop.call_soon_threadsafe(news.set)):
+                sent = None
+                while not self._roster.finished:
+                    notice = pb.Notice(heartbeat=pb.Heartbeat())
+                    if (work := self._roster.assignment(site)) and sent != (work[1].broadcast.round, work[0]):
+                        sent, notice = (work[1].broadcast.round, work[0]), pb.Notice(assignment=work[1])
+                    await context.write(notice)
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(news.wait(), HEARTBEAT_SECONDS)
+                    news.clear()
+                await context.write(pb.Notice(finished=pb.Finished()))
+                self._roster.note_told(site)
+
+    async def Download(self, request: pb.BroadcastId, context: Context) -> None:
+        async with self._gate.stream("download", context) as site:
+            if (file := self._roster.broadcast_file(site, request)) is None:
+                await context.abort(*_CLOSED)
+            with file.open("rb") as stream:
+                while data := await asyncio.to_thread(stream.read, CHUNK_BYTES):
+                    await context.write(pb.Chunk(data=data))
+                    self._meter.sent(len(data))
+
+    async def Upload(self, parts: AsyncIterator[pb.UploadPart], context: Context) -> pb.Receipt:
+        async with self._gate.stream("upload", context) as site:
+            first = await anext(parts, pb.UploadPart())
+            if not first.HasField("start"):
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "an upload begins with an UploadStart")
+            start = first.start
+            if receipt := self._roster.settled(site, start.broadcast):
+                return receipt
+            try:
+                file = await self._store(site, start.broadcast, parts)
+            except (MalformedStream, MalformedState) as error:
+                return self._roster.refuse(site, start.broadcast, str(error))
+            except OSError as error:  # the site is not at fault, and will send it again
+                if receipt := self._roster.settled(site, start.broadcast):  # the round closed, and took the file
+                    return receipt
+                log.error("cannot store the upload of %r in %s: %s", site, self._spool, error.strerror)
+                await context.abort(grpc.StatusCode.UNAVAILABLE, "the server cannot store uploads at present")
+            if file is None:
+                return pb.Receipt(status=pb.Receipt.STATUS_STALE)
+            count = start.num_examples if start.HasField("num_examples") else None
+            return self._roster.deliver(site, start.broadcast, Upload(file, count))
+
+    async def Rehearse(self, chunks: AsyncIterator[pb.Chunk], context: Context) -> pb.Rehearsal:
+        async with self._gate.stream("rehearse", context):
+            received = 0
+            async for chunk in chunks:
+                received += len(chunk.data)
+                if received > self._description.model_bytes or not chunk.data:
+                    await context.abort(
+                        grpc.StatusCode.INVALID_ARGUMENT, "send model_bytes, in chunks that are not empty"
+                    )
+            return pb.Rehearsal(received_bytes=received)
+
+    async def _store(self, site: str, broadcast: pb.BroadcastId, parts: AsyncIterator[pb.UploadPart]) -> Path | None:
+        """The checked file, or None if the round closed first. A site's name is never part of a path."""
+        handle, name = tempfile.mkstemp(dir=self._spool, suffix=".upload")
+        file = Path(name)
+        try:
+            with open(handle, "wb") as sink:  # noqa: PTH123 - a descriptor
+                assembler = Assembler(self._layout, sink)
+                async for part in parts:
+                    if self._roster.broadcast_file(site, broadcast) is None:
+                        file.unlink(missing_ok=True)
+                        return None
+                    if not part.HasField("chunk"):
+                        raise MalformedStream("only chunks may follow the UploadStart")
+                    self._meter.received(len(part.chunk.data))
+                    await asyncio.to_thread(assembler.feed, part.chunk.data)
+                if not assembler.complete:
+                    # When a link is cut, gRPC ends the stream just before it cancels the call. That is no refusal.
+                    await asyncio.sleep(0.5)
+                assembler.finish()
+            await asyncio.to_thread(check_upload, file)
+        except BaseException:
+            file.unlink(missing_ok=True)
+            raise
+        return file

@@ -1,0 +1,76 @@
+"""`coward serve`: takes the folder, opens the ports, and runs the rounds."""
+
+import logging
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+
+from coward_proto import PROTOCOL_VERSION
+from coward_proto import federation_pb2 as pb
+from coward_proto.tensors import layout_of, layout_to_wire
+from coward_server import settings_file
+from coward_server.checkpoints import Checkpoints
+from coward_server.folder import Folder
+from coward_server.roster import Roster
+from coward_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def serve(root: str | Path, *, stay: bool = False) -> None:
+    """Returns after the last round. With `stay`, it goes on answering sites and Prometheus until it is stopped."""
+    folder = Folder.open(root)
+    settings = folder.settings()
+    settings_file.check_paths(settings, folder.root)
+    with folder.held(), ExitStack() as stack:
+        folder.ledger.set_fact("activity", {"doing": "starting"})
+        for change in folder.ledger.note_settings(settings.flat()):
+            log.info("changed %s", change)
+        folder.clear_spool()
+
+        # These import torch, which a wrong setting or a second server should not have to wait for.
+        from coward_server.driver import Driver
+        from coward_server.endpoint import Endpoint, bind_error
+        from coward_server.inspector import Inspector
+        from coward_server.metrics import Meter
+
+        inspector, roster, meter = Inspector(folder, settings), Roster(settings.rounds), Meter()
+        roster.condition = inspector.defence.condition
+        try:
+            stack.enter_context(meter.exporting(folder.ledger, settings, roster))
+        except OSError as error:
+            raise bind_error("metrics_address", settings.metrics_address, error) from error
+        if folder.ledger.last_round() >= settings.rounds:
+            roster.finish()
+        stack.enter_context(Endpoint(folder, settings, _describe(folder), roster, meter).running())
+        log.info(
+            "listening on %s; sites dial %s; metrics on %s", settings.bind, settings.address, settings.metrics_address
+        )
+        if settings.observe_only:
+            log.warning("observe_only is on: flagged updates are aggregated too")
+
+        Driver(folder, settings, inspector, roster, meter).run()
+        _finish(folder, settings, roster)
+        while stay:
+            signal.pause()
+
+
+def _describe(folder: Folder) -> pb.Description:
+    subject, model_file = folder.ledger.subject(), Checkpoints(folder).model_file(folder.ledger.head().number)
+    return pb.Description(
+        protocol_version=PROTOCOL_VERSION,
+        tensors=layout_to_wire(layout_of(model_file)),
+        model_bytes=model_file.stat().st_size,
+        **vars(subject),
+    )
+
+
+def _finish(folder: Folder, settings: Settings, roster: Roster) -> None:
+    """Lingers for sites that are between two connections, as all of them are just after a restart."""
+    roster.doing = "finished"
+    roster.finish()
+    last = folder.ledger.last_round()
+    log.info("finished after round %d; `coward export` writes the model, and a higher rounds setting goes on", last)
+    admitted = folder.ledger.admitted()
+    latest = {verdict.client for verdict in folder.ledger.verdicts(round=last)}
+    roster.wait(lambda: not roster.untold(latest) & admitted, settings.linger_seconds)
