@@ -31,6 +31,7 @@ def demo(
     Example: `coward demo --defence none` shows the same attack succeed.
     """
     from coward_lab.demo import plan
+    from coward_lab.demo.processes import Processes
 
     if defence not in DEFENCES:
         raise unknown("defence", defence, DEFENCES)
@@ -43,6 +44,7 @@ def demo(
             out.expanduser() if out else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coward-demo-")))
         )
         waiting = stack.enter_context(screen.status("starting the server and the sites"))
+        processes = stack.enter_context(Processes())
 
         from coward_lab.demo.run import run_demo
 
@@ -54,7 +56,7 @@ def demo(
             screen.print(_row(progress, attack_begins=progress.record.number == plan.ATTACK_FROM))
             waiting.update(f"{progress.record.number} of {plan.ROUNDS} rounds done")
 
-        result = run_demo(folder, defence=defence, seed=seed, report=report)
+        result = run_demo(folder, processes, defence=defence, seed=seed, report=report)
     _conclude(result)
     if out:
         say(f"The figures are in {out / 'result.json'}. Try `coward verdicts {out / 'federation'}`.")
@@ -75,7 +77,7 @@ def _row(progress: "Progress", *, attack_begins: bool) -> Text:
         row.append(f"{_cell(verdict):>{_CELL}}", "bold red" if verdict.flagged else "")
     limit = next((f"{limit:.2f}" for verdict in progress.verdicts for limit in verdict.thresholds.values()), "-")
     state = progress.record.defence_state
-    note = "attack!" if attack_begins else {"calibrating": "tuning", "weak": "weak"}.get(state or "", "")
+    note = "< attack" if attack_begins else {"calibrating": "(early)", "weak": "(weak)"}.get(state or "", "")
     return row.append(f"{limit:>{_CELL}}{note and ' '}{note}", "dim")
 
 

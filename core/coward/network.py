@@ -20,7 +20,7 @@ Statistics = Literal["running", "batch", "drifting"]
 
 
 def in_batches(rows: Tensor, size: int) -> tuple[Tensor, ...]:
-    """Batches of nearly equal length, at most `size`: batch norm cannot take its statistics from one left-over image."""
+    """Batches of nearly equal length, at most `size`: batch norm cannot take statistics from a left-over image."""
     return rows.tensor_split(-(-len(rows) // size))
 
 

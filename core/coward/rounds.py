@@ -40,7 +40,7 @@ class RoundResult:
 
 
 def run_round(defence: Defence, state: StateView, sites: Sites, *, observe_only: bool = False) -> RoundResult:
-    """Plant, broadcast, collect, inspect, aggregate. A round that `defence` has open is continued, not planted again."""
+    """Plant, broadcast, collect, inspect, aggregate. A round that `defence` has open is continued as planted."""
     clock = _Clock()
     with clock("plant"):
         broadcast = defence.broadcast or defence.plant(state)

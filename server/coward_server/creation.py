@@ -35,7 +35,8 @@ def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key:
         staged = Folder(aside)
         _build(staged, settings, subject, state, key or secrets.token_bytes(KEY_BYTES))
         _check_vacant(folder)
-        # A folder goes first, as it cannot be renamed over another init's. The ledger, which commands look for, goes last.
+        # A folder goes first, as it cannot be renamed over another init's.
+        # The ledger, which commands look for, goes last.
         for entry in sorted(staged.root.iterdir(), key=lambda entry: (entry.is_file(), entry == staged.ledger.file)):
             entry.rename(folder.root / entry.name)
     files.sync(folder.root)

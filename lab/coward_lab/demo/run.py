@@ -37,7 +37,9 @@ def is_poisoned(verdict: VerdictRecord) -> bool:
     return verdict.client == plan.ATTACKER and verdict.round >= plan.ATTACK_FROM
 
 
-def run_demo(out: Path, *, defence: str, seed: int, report: Callable[[Progress], object]) -> dict[str, Any]:
+def run_demo(
+    out: Path, processes: Processes, *, defence: str, seed: int, report: Callable[[Progress], object]
+) -> dict[str, Any]:
     """Runs the demo in `out`, and returns what it writes to `result.json` there."""
     for name in ("federation", "sites", "logs", "result.json"):
         if (out / name).exists():
@@ -50,13 +52,22 @@ def run_demo(out: Path, *, defence: str, seed: int, report: Callable[[Progress],
     settings += ["planting_data=generated", "gather_seconds=600"]
     folder = staging.stage(out / "federation", out / "sites", settings, key=key)
 
-    with Processes(out / "logs") as processes:
-        processes.start("server", "coward_cli", "serve", folder.root)
-        for number, name in enumerate(plan.SITES):
-            home, own_seed = out / "sites" / name, (seed * len(plan.SITES) + number) % 2**63
-            program = ("coward_lab.demo.attacker",) if name == plan.ATTACKER else ("coward_cli", "join")
-            processes.start(name, *program, home / staging.INVITE, "--data", home / staging.IMAGES, "--seed", own_seed)
-        scores = _follow(folder, processes, report)
+    logs = out / "logs"
+    logs.mkdir()
+    commands: dict[Path, list[object]] = {logs / "server.log": ["coward_cli", "serve", folder.root]}
+    for number, name in enumerate(plan.SITES):
+        home, own_seed = out / "sites" / name, (seed * len(plan.SITES) + number) % 2**63
+        program = ["coward_lab.demo.attacker"] if name == plan.ATTACKER else ["coward_cli", "join"]
+        commands[logs / f"{name}.log"] = [
+            *program,
+            home / staging.INVITE,
+            "--data",
+            home / staging.IMAGES,
+            "--seed",
+            own_seed,
+        ]
+    processes.start(commands)
+    scores = _follow(folder, processes, report)
 
     verdicts = folder.ledger.verdicts()
     flagged = {name: [item.round for item in verdicts if item.client == name and item.flagged] for name in plan.SITES}
