@@ -92,3 +92,16 @@ def renew(directory: Directory) -> None:
 
     folder = open_folder(directory)
     say(f"The new certificate lasts until {Certificates(folder, folder.settings()).renew('by hand'):%Y-%m-%d}.")
+
+
+def backup(
+    directory: Directory,
+    target: Annotated[Path, typer.Argument(metavar="COPY", help="A new folder.", show_default=False)],
+) -> None:
+    """Copy the federation, even while it runs. The copy holds its secrets, and `coward serve` resumes from it.
+
+    Example: `coward backup fed /backups/fed-monday`
+    """
+    from coward_server.backup import back_up
+
+    say(f"Copied the federation, up to round {back_up(open_folder(directory), target.expanduser())}, to {target}.")

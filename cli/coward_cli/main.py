@@ -18,7 +18,7 @@ COMMANDS = {
     "Run": [demo.demo, federation.init, running.serve, running.join],
     "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.release],
     "Look": [records.status, records.verdicts, records.events, records.list_],
-    "Maintain": [federation.export, federation.rollback, federation.set_, federation.renew],
+    "Maintain": [federation.export, federation.rollback, federation.set_, federation.renew, federation.backup],
 }
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 

@@ -15,8 +15,8 @@ from coward.states import State, StateView
 
 ROUNDS_NEEDED = 5
 UPDATES_NEEDED = 20
-WINDOW = 60  # updates
-ORDINARY_WITHIN = 2.0  # spreads; an update that passes with a higher score does not widen the margin
+WINDOW = 100  # updates
+ORDINARY_WITHIN = 2.0  # spreads above the level; a higher score does not widen the margin, even if it passes
 _SPREAD_PER_DEVIATION = 1.4826  # a normal distribution's standard deviation over its median absolute deviation
 
 
@@ -60,16 +60,17 @@ class Baseline:
         level, spread = self._estimate(scores, budget)
         return None if level is None else self.scale.score(level + margin(budget) * spread)
 
-    def after(self, scores: Collection[float], passed: Collection[float], budget: float) -> "Baseline":
-        """The baseline once that round is over. `passed` are the scores of the updates that no signal flagged."""
+    def after(self, scores: Collection[float], budget: float) -> "Baseline":
+        """The baseline once a round with these scores is over."""
         level, spread = self._estimate(scores, budget)
         if level is None or not scores:
             return self
-        deviations = (abs(self.scale.position(score) - level) for score in passed)
-        ordinary = [deviation for deviation in deviations if deviation <= ORDINARY_WITHIN * spread]
-        return Baseline(
-            self.scale, level, (*self.deviations[-WINDOW:], *ordinary)[-max(WINDOW, len(ordinary)) :], self.rounds + 1
-        )
+        deviations = (self.scale.position(score) - level for score in scores)
+        # The level was fitted to these same scores, so they lie closer to it than new ones would.
+        widening = 1 + 1 / len(scores)
+        ordinary = [widening * abs(deviation) for deviation in deviations if deviation <= ORDINARY_WITHIN * spread]
+        kept = (*self.deviations, *ordinary)[-max(WINDOW, len(ordinary)) :]
+        return Baseline(self.scale, level, kept, self.rounds + 1)
 
     def _estimate(self, scores: Collection[float], budget: float) -> tuple[float | None, float]:
         """The round's level and spread."""

@@ -101,7 +101,7 @@ class Defence:
         self.close_round()
         planting = self._method.plant(before, self._history)
         try:
-            check_values(planting.broadcast | planting.secrets)
+            check_values(planting.broadcast | planting.secrets | {"strength": torch.tensor(planting.strength or 0.0)})
         except MalformedState:  # planting diverged; sites must still get a model that they can train
             planting = Planting(before, strength=0.0)
         self._round = _OpenRound(before, planting, digest(planting.broadcast), self.schema.prefix(state))

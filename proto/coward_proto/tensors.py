@@ -85,6 +85,8 @@ class Assembler:
         self._left: int | None = None
 
     def feed(self, data: bytes) -> None:
+        if not data:  # a stream of these could go on for ever
+            raise MalformedStream("a chunk is empty")
         if self._left is None:
             self._head += data
             self._left = self._declared_size()

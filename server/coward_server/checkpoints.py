@@ -18,6 +18,9 @@ class Checkpoints:
     def guard_file(self, number: int) -> Path:
         return self._folder.checkpoints / f"{number:06}.guard.safetensors"
 
+    def files(self, number: int) -> tuple[Path, Path]:
+        return self.model_file(number), self.guard_file(number)
+
     def find(self, number: int | None) -> RoundRecord:
         """A round that the user names, or the current one."""
         ledger = self._folder.ledger

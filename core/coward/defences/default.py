@@ -46,10 +46,10 @@ class Default(Method):
         baselines = self._baselines(history)
         counted = [name for name in evidence if name not in excluded]
 
-        def scores(signal: str, names: Collection[str]) -> list[float]:
-            return [evidence[name]["scores"][signal] for name in names]
+        def scores(signal: str) -> list[float]:
+            return [evidence[name]["scores"][signal] for name in counted]
 
-        limits = {signal: base.threshold(scores(signal, counted), self._budget) for signal, base in baselines.items()}
+        limits = {signal: baseline.threshold(scores(signal), self._budget) for signal, baseline in baselines.items()}
         thresholds = {signal: limit for signal, limit in limits.items() if limit is not None}
         calibrated = all(baseline.calibrated for baseline in baselines.values())
         caveats = {
@@ -63,7 +63,7 @@ class Default(Method):
         passed = [name for name in counted if not verdicts[name].flagged]
         taught = {"norms": _norms_after(history, [evidence[name]["norm"] for name in passed])}
         for signal, baseline in baselines.items():
-            taught |= nest(signal, baseline.after(scores(signal, counted), scores(signal, passed), self._budget).save())
+            taught |= nest(signal, baseline.after(scores(signal), self._budget).save())
         return verdicts, taught
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:

@@ -1,5 +1,6 @@
 """The planting set: the base mapping (the paper's equation 3) and the watermark mapping (equation 6) together."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -33,7 +34,12 @@ class PlantingSet:
         return PlantingSet(self.images[self.marked], self.labels[self.marked], self.marked[self.marked])
 
     def retention(self, logits: Tensor) -> float:
-        """The share of watermark images that get the watermark's label, from the logits of the whole set."""
+        """The share of watermark images that get the watermark's label, from the logits of the whole set.
+
+        NaN if the logits overflow: `argmax` would still name a class.
+        """
+        if not logits.isfinite().all():
+            return math.nan
         return float((logits.argmax(dim=1) == self.labels)[self.marked].double().mean())
 
 

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -50,3 +52,6 @@ class Processes:
         if not self._started:
             self._launcher.kill()
         self._launcher.__exit__(None, None, None)  # closes its input, and waits
+        if self._launcher.returncode < 0:  # it was killed, and could not end its children
+            with suppress(ProcessLookupError):
+                os.killpg(self._launcher.pid, signal.SIGKILL)

@@ -32,6 +32,11 @@ class Database:
         with closing(sqlite3.connect(self.file)) as connection:
             connection.executescript(f"BEGIN; {files(__package__).joinpath('schema.sql').read_text()} COMMIT;")
 
+    def copy_to(self, file: Path) -> None:
+        file.touch(0o600, exist_ok=False)
+        with closing(sqlite3.connect(self.file, timeout=60)) as source, closing(sqlite3.connect(file)) as target:
+            source.backup(target)
+
     def check_version(self) -> None:
         version = self.query("PRAGMA user_version")[0][0]
         if version > FORMAT_VERSION:

@@ -1,0 +1,66 @@
+groups:
+  - name: coward-defence
+    rules:
+      - alert: CowardSiteFlaggedRepeatedly
+        expr: coward_client_recent_flags >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.client }} was flagged in {{ $value }} of its last 5 updates"
+          action: Read `coward verdicts DIR --site NAME`. Use `coward quarantine` while you ask the site, and `coward revoke` to remove it.
+
+      - alert: CowardMostSitesFlagged
+        expr: coward_round_updates{outcome="flagged"} > ignoring (outcome) clamp_min(coward_round_updates{outcome="accepted"}, 1)
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} sites, most of the last round, were flagged"
+          action: Look in `coward events DIR` for a change of recipe or settings. If there is none, treat it as a joint attack and stop the server.
+
+      - alert: CowardWatermarkWeak
+        expr: coward_defence_state{state="weak"} == 1 and on (job, instance) coward_finished == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The watermark does not take, so verdicts say little
+          action: Check that the model has trainable layers and that planting_data is unlike the task. Under coward-paper, raise paper.passes.
+
+  - name: coward-progress
+    rules:
+      - alert: CowardRoundStalled
+        expr: time() - coward_progress_timestamp_seconds > coward_round_allowance_seconds + 300 and coward_finished == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "No round has been committed for {{ $value | humanizeDuration }}"
+          action: Run `coward status DIR` to see what the server waits for. If sites need longer to train, raise deadline_seconds.
+
+      - alert: CowardQuorumLost
+        expr: coward_clients_connected < coward_quorum and coward_finished == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Too few sites for a round: {{ $value }} connected"
+          action: Run `coward status DIR` for the absent sites, and have them run `coward join FILE --check`. Or lower quorum.
+
+      - alert: CowardSiteAbsent
+        expr: coward_client_connected == 0 and on (job, instance) coward_finished == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.client }} has not been connected for 10 minutes"
+          action: Have the site run `coward join FILE --check`. If it has left for good, use `coward revoke`.
+
+  - name: coward-server
+    rules:
+      - alert: CowardCertificateExpiring
+        expr: coward_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The server's certificate expires within 14 days
+          action: Run `coward renew DIR`, or replace the files that tls.certificate and tls.private_key name. Invites keep working.
+
+      - alert: CowardServerDown
+        expr: up{job="coward"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The server at {{ $labels.instance }} does not answer"
+          action: Read its log, and run `coward serve DIR` to resume. Without --stay, a server exits after the last round.

@@ -1,0 +1,52 @@
+import logging
+import os
+import signal
+import sys
+from collections import namedtuple
+from contextlib import ExitStack
+
+# For this process and all that it starts, before torch or gRPC reads them.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.path.dirname(__file__)}  # noqa: PTH120
+for variable in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[variable]
+
+import hypothesis
+import pytest
+import torch
+
+import coward_client  # noqa: F401 - sets gRPC's variables
+from coward_cli.main import main
+from rig.federation import Rig
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+hypothesis.settings.load_profile("seeded")
+
+Ran = namedtuple("Ran", "status out err")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def federation(tmp_path_factory):
+    """Makes federations, and ends whatever they started."""
+    with ExitStack() as stack:
+        yield lambda *task, **settings: stack.enter_context(Rig(tmp_path_factory.mktemp("rig"), *task, **settings))
+
+
+@pytest.fixture
+def coward(capsys, monkeypatch):
+    """Runs a command in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["coward", *map(str, arguments)])
+        monkeypatch.setattr(logging, "basicConfig", lambda **options: None)
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as ended:
+            main()
+        signal.signal(signal.SIGTERM, handler)
+        return Ran(ended.value.code or 0, *capsys.readouterr())
+
+    return run
