@@ -25,7 +25,7 @@ _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirect
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, commands in COMMANDS.items():
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)  # type: ignore[type-var, attr-defined]
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)  # type: ignore[type-var]
 
 
 @app.callback(invoke_without_command=True)

@@ -138,9 +138,15 @@ def list_(as_json: Json = False) -> None:
     from coward_lab.attacks import ATTACKS
     from coward_lab.triggers import TRIGGERS
 
-    tables = {"tasks": DATA_SETS, "attacks": ATTACKS, "triggers": TRIGGERS, "defences": DEFENCES, "signals": SIGNALS}
+    tables = {
+        "tasks": [*DATA_SETS],
+        "attacks": [*ATTACKS],
+        "triggers": [*TRIGGERS],
+        "defences": [*DEFENCES],
+        "signals": [*SIGNALS],
+    }
     if as_json:
-        print_json({kind: list(names) for kind, names in tables.items()})
+        print_json(tables)
     else:
         for kind, names in tables.items():
             say(f"{kind:<10}{', '.join(names)}")

@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user, as one line."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -20,6 +20,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
         return InputError(f"unknown {kind} {name!r}; did you mean {' or '.join(nearest)}?")
     choices = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
     return InputError(f"unknown {kind} {name!r}; " + (f"choose from {choices}" if names else "there are none"))
+
+
+def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
 
 
 def check_number(name: str, value: object, lowest: float, highest: float, *, whole: bool = False) -> None:

@@ -27,7 +27,7 @@ class Credentials:
         self._pending: grpc.ServerCertificateConfiguration | None = None
 
     def for_grpc(self) -> grpc.ServerCredentials:
-        return grpc.dynamic_ssl_server_credentials(self._shown, self._fetch, self._client_authority is not None)
+        return grpc.dynamic_ssl_server_credentials(self._shown, self._fetch, self._client_authority is not None)  # type: ignore[arg-type]
 
     def renew_if_due(self) -> None:
         self._certificates.renew_if_due()

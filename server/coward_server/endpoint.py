@@ -82,9 +82,8 @@ class Endpoint:
             return
         started.set_result(None)
         while not self._stopping.is_set():
-            in_use = (
-                self._gate.tokens_in_use()
-            )  # before the ledger is read, so that a new token is not taken for revoked
+            # Before the ledger is read, so that a new token is not taken for revoked.
+            in_use = self._gate.tokens_in_use()
             try:
                 await asyncio.to_thread(self._follow_ledger)
             except (CowardError, OSError) as error:

@@ -1,6 +1,7 @@
 """From a finished round to its lines in the ledger: one outcome for each site that was chosen."""
 
 from collections.abc import Container
+from typing import Any
 
 from coward.rounds import RoundResult
 from coward_server.collection import Collection
@@ -12,6 +13,7 @@ def verdict_records(
 ) -> list[VerdictRecord]:
     records = []
     for site in sorted(collection.chosen):
+        found: dict[str, Any]
         if verdict := result.verdicts.get(site):
             outcome = "quarantined" if site in quarantined else "flagged" if verdict.flagged else "accepted"
             found = vars(verdict) | {"aggregated": site in result.aggregated}

@@ -57,7 +57,7 @@ class Roster:
         """None if that round is not open to `site`."""
         with self._changed:
             current = self._open_to(site, broadcast)
-            return current and current.broadcast_file
+            return current.broadcast_file if current else None
 
     def settled(self, site: str, broadcast: pb.BroadcastId) -> pb.Receipt | None:
         """The receipt, if nothing that `site` sends for this broadcast can make a difference."""

@@ -1,8 +1,9 @@
 """`coward serve`: takes the folder, opens the ports, and runs the rounds."""
 
 import logging
+import resource
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from coward_proto import PROTOCOL_VERSION
@@ -27,6 +28,7 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         for change in folder.ledger.note_settings(settings.flat()):
             log.info("changed %s", change)
         folder.clear_spool()
+        _allow_connections()
 
         # These import torch, which a wrong setting or a second server should not have to wait for.
         from coward_server.driver import Driver
@@ -53,6 +55,13 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         _finish(folder, settings, roster)
         while stay:
             signal.pause()
+
+
+def _allow_connections() -> None:
+    """Each site holds a socket, and a shell's usual limit of 1,024 open files would stop a large federation."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):  # macOS reports a hard limit that it will not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _describe(folder: Folder) -> pb.Description:

@@ -79,8 +79,10 @@ class _Table(BaseModel):
 
 
 class Quarantine(_Table):
-    flags: int = Field(0, ge=0, description="Quarantine a site after this many flags. 0: only by hand.")
-    rounds: int = Field(5, ge=1, le=10_000, description="The flags are counted over this many of its latest rounds.")
+    flags: int = Field(default=0, ge=0, description="Quarantine a site after this many flags. 0: only by hand.")
+    rounds: int = Field(
+        default=5, ge=1, le=10_000, description="The flags are counted over this many of its latest rounds."
+    )
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
@@ -90,10 +92,14 @@ class Quarantine(_Table):
 
 
 class Tls(_Table):
-    certificate: File | None = Field(None, description="Your own certificate chain, in PEM, in place of the built-in.")
-    private_key: File | None = Field(None, description="Its key, in PEM, without a passphrase.")
-    ca: File | None = Field(None, description='A PEM file of authorities for new invites to trust, or "public".')
-    client_certificates: bool = Field(False, description="Ask each site for its invite's certificate as well.")
+    certificate: File | None = Field(
+        default=None, description="Your own certificate chain, in PEM, in place of the built-in."
+    )
+    private_key: File | None = Field(default=None, description="Its key, in PEM, without a passphrase.")
+    ca: File | None = Field(
+        default=None, description='A PEM file of authorities for new invites to trust, or "public".'
+    )
+    client_certificates: bool = Field(default=False, description="Ask each site for its invite's certificate as well.")
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
@@ -104,41 +110,66 @@ class Tls(_Table):
 
 class Settings(_Table):
     task: str = Field(description="A built-in task, or module:attribute. Fixed by init.")
-    model: str | None = Field(None, description="resnet8, resnet18-paper or a torchvision name. Fixed by init.")
+    model: str | None = Field(default=None, description="resnet8, resnet18-paper or a torchvision name. Fixed by init.")
     address: Annotated[str, AfterValidator(_dialled)] = Field(
-        "127.0.0.1:8470", description="What sites dial. It goes into each invite and into the certificate."
+        default="127.0.0.1:8470", description="What sites dial. It goes into each invite and into the certificate."
     )
-    listen: Bound | None = Field(None, description='What the server binds, such as "0.0.0.0:8470". Default: address.')
-    metrics_address: Bound = Field("127.0.0.1:9470", description="Where Prometheus scrapes. Keep it from the sites.")
-    rounds: int = Field(20, ge=1, le=100_000_000, description="The last round's number. Raise it to extend a run.")
-    clients_per_round: Count = Field(10, description="A round starts as soon as this many sites are connected.")
-    quorum: Count | None = Field(None, description="The fewest uploads in a round. Default: 2, or 1 for one site.")
-    gather_seconds: Seconds = Field(30, description="After this wait, a round starts with a quorum.")
-    deadline_seconds: Seconds = Field(600, gt=0, description="From the broadcast until a round closes.")
-    pace_seconds: Seconds = Field(0, description="The least time from the start of one round to that of the next.")
-    linger_seconds: Seconds = Field(5, description="How long to wait after the last round for absent sites to hear it.")
-    defence: Annotated[str, AfterValidator(_defence)] = Field("coward", description="coward, coward-paper or none.")
+    listen: Bound | None = Field(
+        default=None, description='What the server binds, such as "0.0.0.0:8470". Default: address.'
+    )
+    metrics_address: Bound = Field(
+        default="127.0.0.1:9470", description="Where Prometheus scrapes. Keep it from the sites."
+    )
+    rounds: int = Field(
+        default=20, ge=1, le=100_000_000, description="The last round's number. Raise it to extend a run."
+    )
+    clients_per_round: Count = Field(default=10, description="A round starts as soon as this many sites are connected.")
+    quorum: Count | None = Field(
+        default=None, description="The fewest uploads in a round. Default: 2, or 1 for one site."
+    )
+    gather_seconds: Seconds = Field(default=30, description="After this wait, a round starts with a quorum.")
+    deadline_seconds: Seconds = Field(default=600, gt=0, description="From the broadcast until a round closes.")
+    pace_seconds: Seconds = Field(
+        default=0, description="The least time from the start of one round to that of the next."
+    )
+    linger_seconds: Seconds = Field(
+        default=5, description="How long to wait after the last round for absent sites to hear it."
+    )
+    defence: Annotated[str, AfterValidator(_defence)] = Field(
+        default="coward", description="coward, coward-paper or none."
+    )
     false_positive_budget: float = Field(
-        DEFAULT_BUDGET, gt=0, le=0.5, description="The share of honest updates that coward aims to flag, at most."
+        default=DEFAULT_BUDGET,
+        gt=0,
+        le=0.5,
+        description="The share of honest updates that coward aims to flag, at most.",
     )
-    observe_only: bool = Field(False, description="Record verdicts, and aggregate flagged updates too.")
-    server_step: float = Field(1.0, gt=0, le=1, description="The share of the mean update that is applied.")
+    observe_only: bool = Field(default=False, description="Record verdicts, and aggregate flagged updates too.")
+    server_step: float = Field(default=1.0, gt=0, le=1, description="The share of the mean update that is applied.")
     weighting: Literal["equal", "examples"] = Field(
-        "equal", description="equal, or examples: by the sites' own counts."
+        default="equal", description="equal, or examples: by the sites' own counts."
     )
-    max_examples: int = Field(10_000, ge=1, description="A larger count weighs as much as this one.")
-    device: Annotated[str, AfterValidator(_device)] = Field("auto", description="auto, cpu, cuda or cuda:N.")
-    seed: int = Field(0, ge=0, lt=2**63, description="For the first weights, and for the choice of sites.")
-    validation_data: File | None = Field(None, description="Images on which the server measures accuracy.")
+    max_examples: int = Field(default=10_000, ge=1, description="A larger count weighs as much as this one.")
+    device: Annotated[str, AfterValidator(_device)] = Field(default="auto", description="auto, cpu, cuda or cuda:N.")
+    seed: int = Field(default=0, ge=0, lt=2**63, description="For the first weights, and for the choice of sites.")
+    validation_data: File | None = Field(default=None, description="Images on which the server measures accuracy.")
     planting_data: File | None = Field(
-        None, description='Images unlike the task\'s, to carry the watermark, or "generated".'
+        default=None, description='Images unlike the task\'s, to carry the watermark, or "generated".'
     )
-    keep_checkpoints: int = Field(0, ge=0, description="Keep this many of the latest rounds' models. 0: all.")
-    max_site_series: int = Field(1000, ge=0, description="The most sites that get their own Prometheus series.")
-    training: Annotated[Recipe, _table_of(Recipe)] = Field(Recipe(), description="Sent to sites as round.config.")
-    quarantine: Quarantine = Field(Quarantine(), description="A quarantined site is scored, and never aggregated.")
-    tls: Tls = Field(Tls(), description="With nothing set here, the federation's own authority signs the certificate.")
-    paper: Annotated[PaperSettings, _table_of(PaperSettings)] = Field(PaperSettings(), description="For coward-paper.")
+    keep_checkpoints: int = Field(default=0, ge=0, description="Keep this many of the latest rounds' models. 0: all.")
+    max_site_series: int = Field(default=1000, ge=0, description="The most sites that get their own Prometheus series.")
+    training: Annotated[Recipe, _table_of(Recipe)] = Field(
+        default=Recipe(), description="Sent to sites as round.config."
+    )
+    quarantine: Quarantine = Field(
+        default=Quarantine(), description="A quarantined site is scored, and never aggregated."
+    )
+    tls: Tls = Field(
+        default=Tls(), description="With nothing set here, the federation's own authority signs the certificate."
+    )
+    paper: Annotated[PaperSettings, _table_of(PaperSettings)] = Field(
+        default=PaperSettings(), description="For coward-paper."
+    )
 
     @property
     def bind(self) -> str:
@@ -174,7 +205,7 @@ class Settings(_Table):
 
     def flat(self) -> dict[str, Any]:
         """Every value, by its dotted key."""
-        values = {}
+        values: dict[str, Any] = {}
         for key, value in self.model_dump(mode="json").items():
             inner = value if isinstance(value, dict) else {"": value}
             values |= {f"{key}.{name}".rstrip("."): item for name, item in inner.items()}

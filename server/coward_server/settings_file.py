@@ -50,7 +50,7 @@ def assign(table: MutableMapping[str, Any], assignments: Iterable[str]) -> None:
                 raise InputError(f"{key}: {step} is not a table")
         if text:
             target[name] = _value(key, text)
-        elif target.pop(name, None) is None and key not in Settings(task="").flat():
+        elif target.pop(name, None) is None and key not in Settings.check({"task": ""}).flat():
             raise InputError(f"{key} has no value, and is not a setting that has a default")
 
 

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from coward import Coward, Verdict
 from coward.defences import build_method
+from coward.states import snapshot
 from coward.watermark.planting import distance_from
 from rig import tasks
 
@@ -51,7 +52,7 @@ def test_retention_is_watermark_accuracy_under_the_planting_statistics():
     model[1].running_mean += 500  # with the task's statistics, no image gets past the ReLU
     model[4].bias.data[0] = 10
     method = build_method("coward-paper", tasks.task.network("cpu"), KEY, {"rate": 0.01, "watermark_share": 1})
-    planting = method.plant(model.state_dict(), {})
+    planting = method.plant(snapshot(model.state_dict()), {})
     marked = method.planting_set.watermark()
 
     def by_hand(state):

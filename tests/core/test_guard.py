@@ -153,6 +153,8 @@ def test_preprocess_feeds_a_model_that_expects_something_else():
         ({"device": "cuda:99"}, "not available"),
         ({"planting_images": torch.rand(20, 1, 9, 9)}, "planting_images"),
         ({"false_positive_budget": 0}, "false_positive_budget"),
+        ({"false_positives_budget": 0.1}, "did you mean false_positive_budget"),
+        ({"profile": "paper", "pases": 3}, "did you mean passes"),
     ],
 )
 def test_a_wrong_option_is_named(options, cause):

@@ -71,7 +71,7 @@ class Rig(ExitStack):
 
     def site(self, name, train=None, *, model=None, examples=10, invite=None, **options):
         """A site with its own loop, on a thread. Its result is the rounds that it trained in."""
-        file, result, model = invite or self.invite(name), Future(), model or tasks.small()
+        file, result, model = invite or self.invite(name), Future(), tasks.small() if model is None else model
 
         def run():
             try:

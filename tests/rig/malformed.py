@@ -1,5 +1,6 @@
 """Seeded ways to spoil a safetensors file. Every one of them must be refused."""
 
+import itertools
 import json
 import math
 
@@ -59,4 +60,4 @@ def malformed(state, chance, *, short=True):
 
 def cut_up(content, chance):
     cuts = sorted({chance.randrange(len(content) + 1) for _ in range(chance.randrange(4))} | {0, len(content)})
-    return [content[begin:end] for begin, end in zip(cuts, cuts[1:], strict=False)]
+    return [content[begin:end] for begin, end in itertools.pairwise(cuts)]

@@ -6,6 +6,7 @@ import random
 import socket
 import threading
 from contextlib import ExitStack
+from functools import partial
 
 import grpc
 import pytest
@@ -15,7 +16,7 @@ from safetensors.torch import save
 
 from coward_proto import federation_pb2 as pb
 from coward_server import admission
-from rig import PATIENCE, until
+from rig import PATIENCE, traps, until
 from rig.federation import nudge
 from rig.malformed import cut_up, malformed, pack, unpack
 
@@ -165,7 +166,7 @@ def test_an_accepted_and_a_flagged_site_see_the_same_replies(federation):
 
 def test_many_idle_connections_do_not_stop_a_round(federation):
     rig = federation(rounds=1)
-    server = rig.serve()
+    server = rig.serve(prepare=partial(traps.limit_open_files, 256))
     host, port = rig.settings.address.split(":")
     with ExitStack() as stack:
         for _ in range(500):

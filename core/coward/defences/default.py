@@ -11,7 +11,7 @@ from coward.aggregation import Updates
 from coward.calibration import Baseline
 from coward.defence import Measurement, Method, Planting
 from coward.defences import DEFAULT_BUDGET, is_weak
-from coward.errors import check_number
+from coward.errors import check_names, check_number
 from coward.network import Network
 from coward.signals import Signal
 from coward.signals.collision import Collision
@@ -68,9 +68,8 @@ class Default(Method):
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
         norms = updates.norms()
-        pool = [
-            norm for norm in norms.values() if norm > 0
-        ]  # sites that send the broadcast back must not stop the rest
+        # Sites that send the broadcast back must not stop the rest.
+        pool = [norm for norm in norms.values() if norm > 0]
         if len(pool) < FEW_SITES:
             pool += _recent_norms(history)
         return aggregation.clipped_mean(updates, step, norms, NORM_BOUND * median_low(pool or [0.0]))
@@ -119,6 +118,8 @@ def build(
     false_positive_budget: float = DEFAULT_BUDGET,
     planting_images: Tensor | None = None,
     planting_labels: Tensor | None = None,
+    **others: object,
 ) -> Default:
+    check_names("setting", others, ["false_positive_budget"])
     check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
     return Default(SecretWatermark(network, Keyed(key), planting_images, planting_labels), false_positive_budget)

@@ -1,6 +1,7 @@
 """`coward-paper`: the published method. One watermark, and a fixed threshold on its retention."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import fields
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from coward.defence import Measurement, Method, Planting
 from coward.defences import is_weak
 from coward.defences.paper_settings import PaperSettings
-from coward.errors import InputError
+from coward.errors import InputError, check_names
 from coward.network import Network
 from coward.states import State, StateView
 from coward.verdict import Evidence, Verdict
@@ -92,4 +93,5 @@ def build(
     planting_labels: Tensor | None = None,
     **settings: Any,
 ) -> Paper:
+    check_names("setting", settings, [item.name for item in fields(PaperSettings)])
     return Paper(network, Keyed(key), PaperSettings(**settings), planting_images, planting_labels)

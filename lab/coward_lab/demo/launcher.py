@@ -32,7 +32,7 @@ def main() -> None:
     try:
         for process in running.values():
             process.start()
-        while running and sys.stdin not in wait([sys.stdin, *(process.sentinel for process in running.values())]):  # type: ignore[list-item, comparison-overlap]
+        while running and sys.stdin not in wait([sys.stdin, *(process.sentinel for process in running.values())]):  # type: ignore[list-item]
             for log, process in list(running.items()):
                 if process.exitcode:
                     last = Path(log).read_text().strip().rpartition("\n")[2]

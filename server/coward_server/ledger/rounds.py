@@ -76,7 +76,9 @@ class RoundLedger(Database):
 
 
 def _round(row: sqlite3.Row) -> RoundRecord:
-    return RoundRecord(**dict(row) | {"undone": bool(row["undone"])})
+    values = dict(row)
+    values["undone"] = bool(row["undone"])
+    return RoundRecord(**values)
 
 
 def _verdict(row: sqlite3.Row) -> VerdictRecord:
