@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo install test test-slow test-deploy lint stubs
+.PHONY: demo install test test-slow test-deploy drill lint stubs
 
 demo: $(READY)
 	$(BIN)/coward demo $(ARGS)
@@ -11,13 +11,16 @@ demo: $(READY)
 install: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 test-slow: $(READY)
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -m slow -s $(ARGS)
 
 test-deploy: $(READY)
 	$(BIN)/pytest -m docker $(ARGS)
+
+drill: $(READY)
+	$(BIN)/pytest -m drill -s $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -75,7 +75,8 @@ def verdicts(
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv")
     folder = open_folder(directory)
-    if round is not None and not 1 <= round <= (last := folder.ledger.last_round()):
+    last = folder.ledger.last_round()
+    if round is not None and not 1 <= round <= last:
         raise InputError(f"there is no round {round}; rounds count from 1, and {last} are committed")
     found = folder.ledger.verdicts(client=None if site is None else admission.find(folder, site).name, round=round)
     if as_json:

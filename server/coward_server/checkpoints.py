@@ -26,7 +26,8 @@ class Checkpoints:
         ledger = self._folder.ledger
         if number is None:
             return ledger.head()
-        if not 0 <= number <= (last := ledger.last_round()):
+        last = ledger.last_round()
+        if not 0 <= number <= last:
             raise InputError(f"there is no round {number}; the last committed round is {last}")
         if not self.model_file(number).exists():
             raise InputError(f"round {number}'s checkpoint is gone; keep_checkpoints sets how many are kept")

@@ -41,6 +41,8 @@ class Service(FederationServicer):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{spoken}; ask the operator to upgrade Coward")
         description = pb.Description(site=site, finished=self._roster.finished)
         description.MergeFrom(self._description)
+        if description.finished:
+            self._roster.note_told(site)
         return description
 
     async def Attend(self, request: pb.AttendRequest, context: Context) -> None:

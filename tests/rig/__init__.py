@@ -17,8 +17,9 @@ _given = set()
 
 def free_address():
     """Below the range from which the system gives out ports, so no connection takes it before it is bound."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 6  # each has a range of its own
     while True:
-        port = 20_000 + int.from_bytes(os.urandom(2)) % 12_000
+        port = 20_000 + 2000 * worker + int.from_bytes(os.urandom(2)) % 2000
         with socket.socket() as trial:
             try:
                 trial.bind(("127.0.0.1", port))

@@ -32,6 +32,11 @@ def nudge(amount):
     return train
 
 
+def scramble(model, round):
+    """Wipes the watermark, as no honest training does."""
+    model[4].weight.data = -3 * model[4].weight.data
+
+
 class Rig(ExitStack):
     def __init__(self, home, task="rig.tasks:task", **settings):
         super().__init__()

@@ -52,4 +52,5 @@ def _task(model):
 task = _task(small)
 awkward = _task(Awkward)
 heavy = _task(lambda: Heavy(6_000_000))  # past gRPC's limit for a message, and nginx's for a body
+large = _task(lambda: Heavy(545_000_000))
 huge = _task(lambda: Heavy(2**31 + 4096))

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from coward_proto import federation_pb2 as pb
 from coward_server import admission
 from rig import PATIENCE, free_address, tasks, until
-from rig.federation import nudge
+from rig.federation import nudge, scramble
 
 
 def test_a_federation_averages_its_sites_and_everyone_exits_cleanly(federation):
@@ -101,11 +101,6 @@ def test_an_absurd_example_count_is_ignored_or_capped(federation, weighting, mov
     rig.site("modest", nudge(0), examples=10), rig.site("boastful", nudge(1), examples=2**64 - 1)
     assert rig.serve().wait() == 0
     torch.testing.assert_close(rig.model(1)["4.bias"], rig.model(0)["4.bias"] + moved)
-
-
-def scramble(model, round):
-    """Wipes the watermark, as no honest training does."""
-    model[4].weight.data = -3 * model[4].weight.data
 
 
 def test_repeated_flags_lead_to_quarantine_until_release(federation):
