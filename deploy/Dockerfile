@@ -18,7 +18,8 @@ RUN python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))
 
 # An empty volume takes the owner of the folder that it is mounted on, so each mount point is made here.
 RUN useradd --uid 1000 --non-unique --no-create-home --home-dir /tmp coward \
-    && install -d -o coward /federation /site /task $(seq -f /sites/site-%g 6)
+    && install -d -o coward /federation /site /task $(seq -f /sites/site-%g 6) \
+    && install -d -o 65534 -g 65534 /prometheus
 
 COPY . ./
 RUN python -m pip install --no-deps --no-build-isolation --force-reinstall .

@@ -18,8 +18,17 @@ services:
       interval: 10s
       start_period: 120s
 
+  # Gives Prometheus's volume its owner, where a replaced Prometheus image does not, and exits.
+  setup:
+    extends: {file: services.yml, service: built}
+    command: [--version]
+    network_mode: none
+    volumes: ["prometheus:/prometheus"]
+
   prometheus:
     extends: {file: services.yml, service: prometheus}
+    depends_on:
+      setup: {condition: service_completed_successfully}
 
   grafana:
     extends: {file: services.yml, service: grafana}

@@ -40,6 +40,7 @@ services:
       - site-4:/sites/site-4
       - site-5:/sites/site-5
       - site-6:/sites/site-6
+      - prometheus:/prometheus  # gives the volume its owner, where a replaced Prometheus image does not
 
   server:
     extends: {file: services.yml, service: coward}
@@ -71,6 +72,8 @@ services:
   prometheus:
     extends: {file: services.yml, service: prometheus}
     networks: [monitoring]
+    depends_on:
+      setup: {condition: service_completed_successfully}
 
   grafana:
     extends: {file: services.yml, service: grafana}

@@ -26,6 +26,8 @@ class Scale:
 
     offset: float
     least_spread: float
+    early_spread: float
+    """The least while calibrating."""
 
     def position(self, score: float) -> float:
         return math.log(score + self.offset)
@@ -60,6 +62,11 @@ class Baseline:
         level, spread = self._estimate(scores, budget)
         return None if level is None else self.scale.score(level + margin(budget) * spread)
 
+    def ordinary_below(self, scores: Collection[float], budget: float) -> float:
+        """Others pass up to the threshold, but only an update below this score may teach a signal."""
+        level, spread = self._estimate(scores, budget)
+        return math.inf if level is None else self.scale.score(level + ORDINARY_WITHIN * spread)
+
     def after(self, scores: Collection[float], budget: float) -> "Baseline":
         """The baseline once a round with these scores is over."""
         level, spread = self._estimate(scores, budget)
@@ -79,7 +86,7 @@ class Baseline:
             # With only the round's own scores to go by, nothing but a gross outlier is flagged.
             level = median(positions) if positions else self.level
             among_peers = self._spread([abs(position - (level or 0)) for position in positions])
-            return level, max(among_peers, 2 * self.scale.least_spread)
+            return level, max(among_peers, self.scale.early_spread)
         spread = self._spread(self.deviations)
         highest = self.level + spread
         plausible = [position for position in positions if position <= highest + margin(budget) * spread]

@@ -30,6 +30,7 @@ class Planting:
 class Measurement:
     scores: dict[str, float] = field(default_factory=dict)
     suspected_class: int | None = None
+    traces: dict[str, str] = field(default_factory=dict)
 
 
 class Method:
@@ -112,7 +113,7 @@ class Defence:
         """Measures one site's state against the open round. Changes nothing."""
         current = self._open()
         evidence = Evidence(
-            name=name, broadcast=current.digest, scores={}, norm=0.0, suspected_class=None, problem=None
+            name=name, broadcast=current.digest, scores={}, traces={}, norm=0.0, suspected_class=None, problem=None
         )
         try:
             plain = self.schema.conform(state)
@@ -123,6 +124,7 @@ class Defence:
         norm = self.schema.distance(plain, current.planting.broadcast)
         if all(map(math.isfinite, [norm, *found.scores.values()])):
             evidence.update({"scores": found.scores, "norm": norm, "suspected_class": found.suspected_class})
+            evidence["traces"] = found.traces
         else:
             evidence["problem"] = "cannot be scored: the model's outputs overflow"
         return evidence

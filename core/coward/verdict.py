@@ -11,6 +11,8 @@ class Evidence(TypedDict):
     broadcast: str
     """Digest of the broadcast that the update was measured against."""
     scores: dict[str, float]
+    traces: dict[str, str]
+    """What the defence needs of the update itself to judge it or learn from it, in forms of its own."""
     norm: float
     suspected_class: int | None
     problem: str | None

@@ -5,7 +5,7 @@ import pytest
 
 from coward.calibration import Baseline, Scale
 
-SCALE = Scale(offset=0.2, least_spread=0.3)
+SCALE = Scale(offset=0.2, least_spread=0.3, early_spread=0.6)
 
 
 def play(baseline, scores, budget=0.02):

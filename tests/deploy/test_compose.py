@@ -74,7 +74,7 @@ def project(engine, file, **environment):
     try:
         yield made
     finally:
-        print(made.compose("logs", "--tail", "15"))
+        print(made.compose("logs", "--tail", "5"))
         made.compose("down", "--volumes", "--timeout", "2")
 
 

@@ -15,6 +15,7 @@ from coward.errors import check_names, check_number
 from coward.network import Network
 from coward.signals import Signal
 from coward.signals.collision import Collision
+from coward.signals.direction import Direction
 from coward.states import State, StateView, nest, unnest
 from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
@@ -28,17 +29,21 @@ FEW_SITES = 3  # below this, a round's own median may be an attacker's
 class Default(Method):
     name = "coward"
 
-    def __init__(self, watermark: SecretWatermark, budget: float) -> None:
+    def __init__(self, watermark: SecretWatermark, signals: list[Signal], budget: float) -> None:
         self.watermark = watermark
         self.fingerprint = watermark.fingerprint
-        self._signals: list[Signal] = [Collision(watermark)]
-        self._budget = budget / len(self._signals)  # any one signal flags, so their false positives add up
+        self._signals = signals
+        self._budget = budget / len(signals)  # any one signal flags, so their false positives add up
 
     def plant(self, state: State, history: StateView) -> Planting:
         return self.watermark.plant(state)
 
     def measure(self, state: State, planting: Planting, history: StateView) -> Measurement:
-        return Measurement({signal.name: signal.measure(state, planting) for signal in self._signals})
+        readings = {signal.name: signal.measure(state, planting, _memory(signal, history)) for signal in self._signals}
+        return Measurement(
+            scores={name: reading.score for name, reading in readings.items() if reading.score is not None},
+            traces={name: reading.trace for name, reading in readings.items()},
+        )
 
     def judge(
         self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
@@ -47,7 +52,7 @@ class Default(Method):
         counted = [name for name in evidence if name not in excluded]
 
         def scores(signal: str) -> list[float]:
-            return [evidence[name]["scores"][signal] for name in counted]
+            return [evidence[name]["scores"][signal] for name in counted if signal in evidence[name]["scores"]]
 
         limits = {signal: baseline.threshold(scores(signal), self._budget) for signal, baseline in baselines.items()}
         thresholds = {signal: limit for signal, limit in limits.items() if limit is not None}
@@ -60,10 +65,14 @@ class Default(Method):
         notes = [caveat for caveat, applies in caveats.items() if applies]
         verdicts = {name: _verdict(item, thresholds, calibrated, notes) for name, item in evidence.items()}
 
-        passed = [name for name in counted if not verdicts[name].flagged]
-        taught = {"norms": _norms_after(history, [evidence[name]["norm"] for name in passed])}
-        for signal, baseline in baselines.items():
-            taught |= nest(signal, baseline.after(scores(signal), self._budget).save())
+        passed = [evidence[name] for name in counted if not verdicts[name].flagged]
+        bars = {signal: baseline.ordinary_below(scores(signal), self._budget) for signal, baseline in baselines.items()}
+        ordinary = [item for item in passed if all(score <= bars[signal] for signal, score in item["scores"].items())]
+        taught = {"norms": _norms_after(history, [item["norm"] for item in passed])}
+        for signal in self._signals:
+            taught |= nest(signal.name, baselines[signal.name].after(scores(signal.name), self._budget).save())
+            traces = [item["traces"][signal.name] for item in ordinary]
+            taught |= nest(f"memory/{signal.name}", signal.learn(_memory(signal, history), traces))
         return verdicts, taught
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
@@ -83,8 +92,13 @@ class Default(Method):
         return {signal.name: Baseline.load(signal.scale, unnest(signal.name, history)) for signal in self._signals}
 
 
-def _verdict(evidence: Evidence, thresholds: dict[str, float], calibrated: bool, notes: list[str]) -> Verdict:
+def _memory(signal: Signal, history: StateView) -> State:
+    return unnest(f"memory/{signal.name}", history)
+
+
+def _verdict(evidence: Evidence, limits: dict[str, float], calibrated: bool, notes: list[str]) -> Verdict:
     scores = evidence["scores"]
+    thresholds = {signal: limit for signal, limit in limits.items() if signal in scores}
     above = [signal for signal, limit in thresholds.items() if scores[signal] > limit]
     findings = [
         f"{signal} {scores[signal]:.3g} is {'above' if above else 'within'} its threshold of {thresholds[signal]:.3g}"
@@ -94,7 +108,7 @@ def _verdict(evidence: Evidence, thresholds: dict[str, float], calibrated: bool,
         flagged=bool(above),
         reason="; ".join(findings + notes),
         scores=dict(scores),
-        thresholds=dict(thresholds),
+        thresholds=thresholds,
         suspected_class=evidence["suspected_class"] if above else None,
         calibrated=calibrated,
     )
@@ -122,4 +136,5 @@ def build(
 ) -> Default:
     check_names("setting", others, ["false_positive_budget"])
     check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
-    return Default(SecretWatermark(network, Keyed(key), planting_images, planting_labels), false_positive_budget)
+    watermark = SecretWatermark(network, Keyed(key), planting_images, planting_labels)
+    return Default(watermark, [Collision(watermark), Direction(network, Keyed(key))], false_positive_budget)

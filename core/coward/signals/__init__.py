@@ -1,20 +1,35 @@
 """What the default defence measures on each update. Importing this module does not import torch."""
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from coward.calibration import Scale
     from coward.defence import Planting
-    from coward.states import State
+    from coward.states import State, StateView
 
-SIGNALS = ("collision", "retention")
-"""Every name that a verdict's scores can have. `retention` is the one signal of `coward-paper`."""
+SIGNALS = ("collision", "direction", "retention")
+"""The signals of `coward`, and `retention`, the one signal of `coward-paper`."""
 
 
-class Signal(Protocol):
+@dataclass(frozen=True)
+class Reading:
+    score: float | None
+    """None while the signal has nothing to compare the update with."""
+    trace: str = ""
+    """What the signal learns from, if the update turns out to be ordinary."""
+
+
+class Signal:
     """One measure of an update. The higher the score, the more the update looks like a backdoor."""
 
     name: str
     scale: "Scale"
 
-    def measure(self, state: "State", planting: "Planting") -> float: ...
+    def measure(self, state: "State", planting: "Planting", memory: "StateView") -> Reading:
+        raise NotImplementedError
+
+    def learn(self, memory: "StateView", traces: Sequence[str]) -> "State":
+        """The memory after a round, from the traces of its ordinary updates."""
+        return {}
