@@ -10,13 +10,14 @@ from rich.text import Text
 
 from coward.defences import DEFENCES
 from coward.errors import unknown
+from coward.signals import SIGNALS
 from coward_cli.printing import console, say
 
 if TYPE_CHECKING:
     from coward_lab.demo.run import Progress
     from coward_server.ledger.records import VerdictRecord
 
-_CELL = 7
+_WIDTH = 6
 
 
 def demo(
@@ -51,8 +52,8 @@ def demo(
         def report(progress: "Progress") -> None:
             if progress.record.number == 1:
                 screen.print(f"\n{_legend(progress)}\n")
-                names = "".join(f"{name:>{_CELL}}" for name in plan.SITES)
-                screen.print(f"round accuracy backdoor{names}{'limit':>{_CELL}}", style="bold")
+                names = "".join(f"{name.replace('site-', '#'):>{_WIDTH}}" for name in plan.SITES)
+                screen.print(f"round accuracy backdoor{names} flagged by", style="bold")
             screen.print(_row(progress, attack_begins=progress.record.number == plan.ATTACK_FROM))
             waiting.update(f"{progress.record.number} of {plan.ROUNDS} rounds done")
 
@@ -63,10 +64,8 @@ def demo(
 
 
 def _legend(progress: "Progress") -> str:
-    signals = " and ".join(progress.verdicts[0].scores)
-    return (
-        f"Under each site is its {signals} score; ! marks a flagged update." if signals else "No update is inspected."
-    )
+    signal = next(iter(progress.verdicts[0].scores), None)
+    return f"Under each site is its {signal} score; ! marks a flagged update." if signal else "No scores are taken."
 
 
 def _row(progress: "Progress", *, attack_begins: bool) -> Text:
@@ -74,11 +73,12 @@ def _row(progress: "Progress", *, attack_begins: bool) -> Text:
     row = Text(f"{progress.record.number:>5}{scores['accuracy']:>9.1%}")
     row.append(f"{scores['attack_success']:>9.1%}", "bold red" if scores["attack_success"] > 0.5 else "")
     for verdict in progress.verdicts:
-        row.append(f"{_cell(verdict):>{_CELL}}", "bold red" if verdict.flagged else "")
-    limit = next((f"{limit:.2f}" for verdict in progress.verdicts for limit in verdict.thresholds.values()), "-")
-    state = progress.record.defence_state
-    note = "< attack" if attack_begins else {"calibrating": "(early)", "weak": "(weak)"}.get(state or "", "")
-    return row.append(f"{limit:>{_CELL}}{note and ' '}{note}", "dim")
+        row.append(f"{_cell(verdict):>{_WIDTH}}", "bold red" if verdict.flagged else "")
+    reasons = [verdict.reason for verdict in progress.verdicts if verdict.flagged]
+    signals = [signal for signal in SIGNALS if any(f"{signal} " in reason for reason in reasons)]
+    state = {"calibrating": "(calibrating)", "weak": "(weak watermark)"}.get(progress.record.defence_state or "")
+    note = ", ".join(signals) or ("(the attack begins)" if attack_begins else state)
+    return row.append(f" {note}" if note else "", "dim")
 
 
 def _cell(verdict: "VerdictRecord") -> str:

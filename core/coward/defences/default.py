@@ -137,4 +137,5 @@ def build(
     check_names("setting", others, ["false_positive_budget"])
     check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
     watermark = SecretWatermark(network, Keyed(key), planting_images, planting_labels)
-    return Default(watermark, [Collision(watermark), Direction(network, Keyed(key))], false_positive_budget)
+    signals = [Collision(watermark), Direction(network, Keyed(key))]
+    return Default(watermark, [signal for signal in signals if signal.applies], false_positive_budget)

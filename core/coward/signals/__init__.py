@@ -26,6 +26,8 @@ class Signal:
 
     name: str
     scale: "Scale"
+    applies = True
+    """False if the model has nothing for this signal to measure."""
 
     def measure(self, state: "State", planting: "Planting", memory: "StateView") -> Reading:
         raise NotImplementedError

@@ -70,6 +70,7 @@ class Direction(Signal):
             )
             for name in (names[index] for index in chosen)
         ]
+        self.applies = bool(self._layers)
 
     def measure(self, state: State, planting: Planting, memory: StateView) -> Reading:
         sketches = [layer.sketch(state, planting.broadcast) for layer in self._layers]
