@@ -12,7 +12,7 @@ class Collision(Signal):
 
     name = "collision"
     # Losses far below the offset all mean that the watermark is intact, so their ratios must not count.
-    scale = Scale(offset=0.2, least_spread=0.3, early_spread=0.6)
+    scale = Scale(offset=0.5, least_spread=0.25, early_spread=0.5)
 
     def __init__(self, watermark: SecretWatermark) -> None:
         self._watermark = watermark

@@ -48,7 +48,7 @@ class Direction(Signal):
     """1 is a typical update: each layer's share is divided by that layer's recent level."""
 
     name = "direction"
-    scale = Scale(offset=0.0, least_spread=0.02, early_spread=0.15)
+    scale = Scale(offset=0.0, least_spread=0.045, early_spread=0.15)
 
     def __init__(self, network: Network, keyed: Keyed) -> None:
         def projection(purpose: str, size: int, most: int) -> Tensor | None:
