@@ -18,7 +18,9 @@ def score():
     signal, planting, memory = Direction(network, Keyed(bytes(16))), Planting(network.state()), {}
 
     def read(change):
-        return signal.measure(planting.broadcast | {"1.weight": planting.broadcast["1.weight"] + change}, planting, memory)
+        return signal.measure(
+            planting.broadcast | {"1.weight": planting.broadcast["1.weight"] + change}, planting, memory
+        )
 
     for _ in range(8):
         memory = signal.learn(memory, [read(honest()).trace for _ in range(10)])

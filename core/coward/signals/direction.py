@@ -86,7 +86,9 @@ class Direction(Signal):
     def learn(self, memory: StateView, traces: Sequence[str]) -> State:
         sizes = [math.prod(layer.shape) for layer in self._layers]
         updates = [
-            torch.from_numpy(np.frombuffer(base64.b64decode(trace), "<f2").copy()).split(sizes) for trace in traces if trace
+            torch.from_numpy(np.frombuffer(base64.b64decode(trace), "<f2").copy()).split(sizes)
+            for trace in traces
+            if trace
         ]
         taught: State = {}
         for index, layer in enumerate(self._layers):
@@ -99,7 +101,10 @@ class Direction(Signal):
 
 def _learn(known: State, sketches: Tensor) -> State:
     """The level comes from moments that these updates are not yet part of, just as a score does."""
-    added = {"rows": torch.einsum("nij,nkj->ik", sketches, sketches), "columns": torch.einsum("nij,nik->jk", sketches, sketches)}
+    added = {
+        "rows": torch.einsum("nij,nkj->ik", sketches, sketches),
+        "columns": torch.einsum("nij,nik->jk", sketches, sketches),
+    }
     if not known:
         return added
     latest = _log_share(sketches, known).quantile(0.5)
