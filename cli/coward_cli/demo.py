@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
-from coward.defences import DEFENCES
-from coward.errors import unknown
+from coward.defences import check_defence
 from coward.signals import SIGNALS
 from coward_cli.printing import console, say
 
@@ -21,7 +20,7 @@ _WIDTH = 6
 
 
 def demo(
-    defence: Annotated[str, typer.Option(metavar="NAME", help="coward, coward-paper or none.")] = "coward",
+    defence: Annotated[str, typer.Option(metavar="NAME", help="coward, none, or another from `coward list`.")] = "coward",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep result.json, the federation and the logs here.")
     ] = None,
@@ -34,8 +33,7 @@ def demo(
     from coward_lab.demo import plan
     from coward_lab.demo.processes import Processes
 
-    if defence not in DEFENCES:
-        raise unknown("defence", defence, DEFENCES)
+    check_defence(defence)
     screen = console()
     say(f"One server and {len(plan.SITES)} sites learn handwritten digits, under the defence `{defence}`.")
     say(f"From round {plan.ATTACK_FROM}, {plan.ATTACKER} teaches the model to read any digit with five white")

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from coward.catalogue import DATA_SETS
+from coward.chance import training_seed
 from coward.data import Images, Shard, load_images
 from coward.devices import resolve_device
 from coward.errors import CowardError, InputError
@@ -81,7 +82,7 @@ class Trainer:
 
     def _generator(self, round: Round) -> torch.Generator | None:
         seed = self._site.seed
-        return None if seed is None else torch.Generator().manual_seed(hash((seed, round.number)) % 2**32)
+        return None if seed is None else torch.Generator().manual_seed(training_seed(seed, round.number))
 
 
 def _task(federation: Federation, chosen: str | None) -> Task:

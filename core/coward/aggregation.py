@@ -1,12 +1,12 @@
 """Combining accepted updates into the next global state, one update in memory at a time."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from coward.states import Schema, State
+from coward.states import Schema, State, StateView
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Updates:
     broadcast: State
     read: Callable[[str], State]
     weights: Mapping[str, float]
+    decided: StateView = field(default_factory=dict)
+    """The history as this round's verdicts left it."""
 
     def norms(self) -> dict[str, float]:
         return {name: self.schema.distance(self.read(name), self.broadcast) for name in sorted(self.weights)}
@@ -34,6 +36,20 @@ def clipped_mean(updates: Updates, step: float, norms: Mapping[str, float], boun
     """
     scales = {name: bound / norm if norm > bound else 1.0 for name, norm in norms.items()}
     return _combine(updates, step, scales, median_buffers=True)
+
+
+def by_coordinate(updates: Updates, step: float, choose: Callable[[Tensor], Tensor]) -> State:
+    """`choose` maps the sites' sorted changes to one tensor, stacked, to one change. All are in memory at once."""
+    states = [updates.read(site) for site in sorted(updates.weights)]
+    return {
+        name: _moved(origin, step * choose(_sorted([_difference(state[name], origin) for state in states])))
+        for name, origin in updates.broadcast.items()
+    }
+
+
+def middle(ordered: Tensor) -> Tensor:
+    """The median of sorted rows. `torch.median` would take the lower of the middle two."""
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, median_buffers: bool) -> State:
@@ -54,7 +70,7 @@ def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, medi
 
     for site in sorted(updates.weights):  # a fixed order gives the same bytes however the updates arrived
         add(site)
-    changes |= {name: _median(column) for name, column in columns.items()}
+    changes |= {name: middle(_sorted(column)) for name, column in columns.items()}
     return {name: _moved(tensor, step * changes[name]) for name, tensor in origin.items()}
 
 
@@ -68,7 +84,5 @@ def _moved(origin: Tensor, change: Tensor) -> Tensor:
     return (origin.long() + change.round().long()).to(origin.dtype)  # float64 cannot hold every int64
 
 
-def _median(changes: list[Tensor]) -> Tensor:
-    """`torch.median` would take the lower of the middle two."""
-    ordered = torch.stack(changes).sort(dim=0).values
-    return (ordered[(len(changes) - 1) // 2] + ordered[len(changes) // 2]) / 2
+def _sorted(changes: list[Tensor]) -> Tensor:
+    return torch.stack(changes).sort(dim=0).values

@@ -40,6 +40,7 @@ class Method:
     """
 
     name = "none"
+    """`build_method` sets it."""
     fingerprint = ""
     """Tells apart histories and plantings that cannot be exchanged, such as those of two keys."""
 
@@ -174,9 +175,8 @@ class Defence:
         shares = {name: share for name, share in shares.items() if share > 0}
         if not shares:
             return self._as_given(current.before)
-        updates = Updates(
-            self.schema, current.planting.broadcast, lambda name: self.schema.conform(states[name]), shares
-        )
+        broadcast, decided = current.planting.broadcast, current.next_history or {}
+        updates = Updates(self.schema, broadcast, lambda name: self.schema.conform(states[name]), shares, decided)
         return self._as_given(self._method.combine(updates, self._step, self._history))
 
     def close_round(self) -> None:

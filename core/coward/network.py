@@ -87,6 +87,13 @@ class Network:
             if name.rpartition(".")[0] in layers and name not in self.schema.parameters
         }
 
+    def output_parameters(self) -> list[str]:
+        """The weight and any bias of the last layer that has a row for each class."""
+        parameters = dict(self.model.named_parameters())
+        weights = [name for name, item in parameters.items() if item.dim() > 1 and len(item) == self.num_classes]
+        layer = weights[-1].removesuffix("weight") if weights else None
+        return [name for name in (*weights[-1:], f"{layer}bias") if name in parameters]
+
     @contextmanager
     def using(self, statistics: Statistics) -> Iterator[None]:
         """Switches batch norm alone. Dropout stays off, so that a measurement is repeatable."""

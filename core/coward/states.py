@@ -105,6 +105,10 @@ class Schema:
         check_values(plain)
         return plain
 
+    def vector(self, state: StateView) -> Tensor:
+        """The parameters, end to end."""
+        return torch.cat([state[name].flatten().float() for name in self.tensors if name in self.parameters])
+
     def distance(self, state: StateView, origin: StateView) -> float:
         """The Euclidean norm of the update from `origin` to `state`, over parameters."""
         parameters = (name for name in self.tensors if name in self.parameters)

@@ -1,11 +1,8 @@
 """A task: the model, the images that it takes, and the classes that it tells apart."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +10,9 @@ from torch import Tensor, nn
 from coward.catalogue import DATA_SETS, DEFAULT_MODEL, DataSet
 from coward.errors import InputError, unknown
 from coward.network import Network, Preprocess
+from coward.plugins import load_attribute
 from coward.resnet import ResNet
+from coward.states import State
 
 # Stage widths, and blocks in each stage.
 RESNETS = {"resnet8": ((16, 32, 64), 1), "resnet18-paper": ((32, 64, 128, 256), 2)}
@@ -51,6 +50,11 @@ class Task:
             device=device,
         )
 
+    def first_state(self, seed: int) -> State:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            return self.network("cpu").state()
+
 
 def load_task(name: str, model: str | None = None) -> Task:
     """A built-in task with the chosen `model`, or the `Task` that `module:attribute` names."""
@@ -85,15 +89,7 @@ def _three_channels(images: Tensor) -> Tensor:
 
 
 def _import_task(name: str) -> Task:
-    module, _, attribute = name.partition(":")
-    if not all(part.isidentifier() for part in [*module.split("."), attribute]) or module.endswith(".py"):
-        raise InputError(f"the task {name!r} must be module:attribute, such as my_task:task for my_task.py")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        task = getattr(import_module(module), attribute)
-    except Exception as error:  # the user's module may raise anything
-        raise InputError(f"cannot load the task {name}: {type(error).__name__}: {error}") from error
+    task = load_attribute("task", name)
     if not isinstance(task, Task):
         raise InputError(f"{name} is a {type(task).__name__}, not a coward.Task")
     return task

@@ -64,15 +64,12 @@ def _settings(task: str, assignments: Iterable[str]) -> Settings:
 
 
 def _first_model(settings: Settings) -> tuple[Subject, "State"]:
-    import torch  # only now, so that a wrong setting is refused at once
-
+    # These load torch: only now, so that a wrong setting is refused at once.
     from coward.states import check_values
     from coward.tasks import load_task
 
     task = load_task(settings.task, settings.model)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(settings.seed)
-        state = task.network("cpu").state()
+    state = task.first_state(settings.seed)
     check_values(state)
     shape, classes = list(task.input_shape), list(task.classes)
     model = settings.model or (DEFAULT_MODEL if settings.task in DATA_SETS else None)

@@ -1,10 +1,10 @@
 """Waiting for enough sites, and choosing among them."""
 
 import logging
-import random
 import time
 from collections.abc import Collection
 
+from coward.chance import choose_sites
 from coward_server.ledger import Ledger
 from coward_server.roster import Roster
 from coward_server.settings import Settings
@@ -42,8 +42,7 @@ class Gathering:
             ready = (roster.connected() & admitted) - set(have)
             gathered = time.monotonic() - start >= settings.gather_seconds
             if len(ready) >= wanted or (gathered and len(ready) + len(have) >= settings.needed):
-                chance = random.Random(f"{settings.seed}:{number}:{attempt}")
-                return set(chance.sample(sorted(ready), max(0, min(wanted, len(ready)))))
+                return choose_sites(ready, wanted, seed=settings.seed, number=number, attempt=attempt)
             self._explain(number, ready | set(have), admitted, gathered)
 
     def _explain(self, number: int, present: set[str], admitted: set[str], gathered: bool) -> None:

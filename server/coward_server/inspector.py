@@ -1,13 +1,12 @@
 """The server's tensor work, set up from a federation's settings: its defence, and its measure of accuracy."""
 
 import logging
-from typing import Any
 
 from safetensors.torch import load_file
 
 from coward.data import load_images
 from coward.defence import Defence
-from coward.defences import build_method
+from coward.defences import PLANTING, build_method
 from coward.errors import InputError
 from coward.network import Network
 from coward.states import State
@@ -61,11 +60,8 @@ class Inspector:
 
 
 def _build_defence(folder: Folder, settings: Settings, network: Network) -> Defence:
-    options: dict[str, Any] = {}
-    label = None
-    if settings.defence != "none":
-        paper = settings.defence == "coward-paper"
-        options |= vars(settings.paper) if paper else {"false_positive_budget": settings.false_positive_budget}
+    options, label = settings.options, None
+    if settings.defence in PLANTING:
         planting = find_planting_data(folder, settings)
         label = planting.label
         if planting.images is not None:

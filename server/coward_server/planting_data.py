@@ -26,7 +26,7 @@ class PlantingData:
 
 def find_planting_data(folder: Folder, settings: Settings) -> PlantingData:
     subject = folder.ledger.subject()
-    shape, paper = tuple(subject.input_shape), settings.defence == "coward-paper"
+    shape, paper = tuple(subject.input_shape), settings.defence != "coward"
     if settings.planting_data not in (None, GENERATED):
         path = folder.locate(str(settings.planting_data))
         try:

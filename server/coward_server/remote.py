@@ -153,5 +153,5 @@ class RemoteSites:
         return opened
 
     def _terms(self) -> str:
-        terms = [self._settings.defence, self._settings.planting_data, vars(self._settings.paper)]
-        return hashlib.sha256(json.dumps(terms).encode()).hexdigest()
+        terms = [self._settings.defence, self._settings.planting_data, self._settings.options]
+        return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()

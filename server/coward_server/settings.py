@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from coward.defences import DEFAULT_BUDGET, DEFENCES
+from coward.defences import DEFAULT_BUDGET, check_defence
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, unknown
 from coward.recipe import Recipe
+from coward.tables import flatten
 from coward_proto.address import Address
 
 MAX_SITES = 100_000
@@ -27,12 +28,6 @@ def _dialled(text: str) -> str:
     if Address.parse(text).is_wildcard:
         raise InputError(f"sites cannot dial {text}; give this machine's name here, and put {text} in listen")
     return _address(text)
-
-
-def _defence(name: str) -> str:
-    if name not in DEFENCES:
-        raise unknown("defence", name, DEFENCES)
-    return name
 
 
 def _device(name: str) -> str:
@@ -135,8 +130,8 @@ class Settings(_Table):
     linger_seconds: Seconds = Field(
         default=5, description="How long to wait after the last round for absent sites to hear it."
     )
-    defence: Annotated[str, AfterValidator(_defence)] = Field(
-        default="coward", description="coward, coward-paper or none."
+    defence: Annotated[str, AfterValidator(check_defence)] = Field(
+        default="coward", description="coward, coward-paper, none, or another from `coward list`."
     )
     false_positive_budget: float = Field(
         default=DEFAULT_BUDGET,
@@ -170,6 +165,9 @@ class Settings(_Table):
     paper: Annotated[PaperSettings, _table_of(PaperSettings)] = Field(
         default=PaperSettings(), description="For coward-paper."
     )
+    defence_options: dict[str, dict[str, Any]] = Field(
+        default={}, description="A table for each other defence, such as [defence_options.flame]."
+    )
 
     @property
     def bind(self) -> str:
@@ -180,10 +178,18 @@ class Settings(_Table):
         """The quorum in force."""
         return self.quorum or min(2, self.clients_per_round)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of the defence in force."""
+        own = {"coward": {"false_positive_budget": self.false_positive_budget}, "coward-paper": vars(self.paper)}
+        return {**own.get(self.defence, {}), **self.defence_options.get(self.defence, {})}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.needed > self.clients_per_round:
             raise InputError(f"quorum ({self.quorum}) cannot exceed clients_per_round ({self.clients_per_round})")
+        for defence in self.defence_options:
+            check_defence(defence)
         if self.metrics_address == self.bind:
             raise InputError(f"metrics_address needs a port of its own, not {self.bind}")
         return self
@@ -205,11 +211,7 @@ class Settings(_Table):
 
     def flat(self) -> dict[str, Any]:
         """Every value, by its dotted key."""
-        values: dict[str, Any] = {}
-        for key, value in self.model_dump(mode="json").items():
-            inner = value if isinstance(value, dict) else {"": value}
-            values |= {f"{key}.{name}".rstrip("."): item for name, item in inner.items()}
-        return values
+        return flatten(self.model_dump(mode="json"))
 
 
 def is_path(key: str, value: object) -> bool:

@@ -11,18 +11,13 @@ from tomlkit import TOMLDocument
 from tomlkit.exceptions import TOMLKitError
 
 from coward.errors import InputError
+from coward.tables import parent_of, parse_value, read_text, split_assignment
 from coward_server.settings import Settings, is_path
-
-MAX_BYTES = 1 << 20
 
 
 def read(file: Path) -> TOMLDocument:
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is larger than {MAX_BYTES} bytes")
     try:
-        return tomlkit.parse(file.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+        return tomlkit.parse(read_text(file))
     except TOMLKitError as error:
         raise InputError(f"{file} is not valid TOML: {error}") from None
 
@@ -38,16 +33,8 @@ def load(file: Path) -> Settings:
 def assign(table: MutableMapping[str, Any], assignments: Iterable[str]) -> None:
     """Applies `KEY=VALUE` texts. A key may be dotted, and an empty value restores the default."""
     for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        *tables, name = key.split(".")
-        if not equals or not all([*tables, name]):
-            raise InputError(f"expected KEY=VALUE, such as rounds=50, not {assignment!r}")
-        target = table
-        for step in tables:
-            target.setdefault(step, {})
-            target = target[step]
-            if not isinstance(target, MutableMapping):
-                raise InputError(f"{key}: {step} is not a table")
+        key, text = split_assignment(assignment)
+        target, name = parent_of(table, key)
         if text:
             target[name] = _value(key, text)
         elif target.pop(name, None) is None and key not in Settings.check({"task": ""}).flat():
@@ -55,10 +42,7 @@ def assign(table: MutableMapping[str, Any], assignments: Iterable[str]) -> None:
 
 
 def _value(key: str, text: str) -> object:
-    try:
-        value = tomlkit.value(text).unwrap()
-    except TOMLKitError:
-        value = {"true": True, "false": False}.get(text.lower(), text)
+    value = parse_value(text)
     if is_path(key, value):
         # Typed from the current folder, and read later from any other.
         return str(Path(value if isinstance(value, str) else text).expanduser().absolute())

@@ -1,21 +1,36 @@
 """The defences, by name. Importing this module does not import torch."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from coward.errors import unknown
+from coward.errors import InputError, unknown
+from coward.plugins import load_attribute
+from coward.tables import call_with
 
 if TYPE_CHECKING:
     from coward.defence import Method
     from coward.network import Network
 
-# Each module has `build(network, key, **options)`.
+# Each is called as `build(network, key, **options)`, and so is a user's own `module:attribute`.
 DEFENCES = {
-    "coward": "coward.defences.default",
-    "coward-paper": "coward.defences.paper",
-    "none": "coward.defences.none",
+    "coward": "coward.defences.default:build",
+    "coward-paper": "coward.defences.paper:build",
+    "none": "coward.defences.none:build",
+    "indicator": "coward.defences.rivals.indicator:Indicator",
+    "multikrum": "coward.defences.rivals.multikrum:MultiKrum",
+    "foolsgold": "coward.defences.rivals.foolsgold:FoolsGold",
+    "rflbat": "coward.defences.rivals.rflbat:Rflbat",
+    "deepsight": "coward.defences.rivals.deepsight:DeepSight",
+    "flame": "coward.defences.rivals.flame:Flame",
+    "alignins": "coward.defences.rivals.alignins:AlignIns",
+    "mars": "coward.defences.rivals.mars:Mars",
+    "median": "coward.defences.rivals.median:Median",
+    "trimmed-mean": "coward.defences.rivals.trimmed_mean:TrimmedMean",
+    "norm-clipping": "coward.defences.rivals.norm_clipping:NormClipping",
+    "rfa": "coward.defences.rivals.rfa:Rfa",
 }
+PLANTING = ("coward", "coward-paper", "indicator")
+"""The defences that take `planting_images` and `planting_labels`."""
 CONDITIONS = ("off", "calibrating", "active", "weak")
 DEFAULT_BUDGET = 0.02
 WEAK_BELOW = 0.5
@@ -26,8 +41,18 @@ def is_weak(strength: float | None) -> bool:
     return strength is not None and strength < WEAK_BELOW
 
 
-def build_method(name: str, network: "Network", key: bytes, options: Mapping[str, Any]) -> "Method":
-    if name not in DEFENCES:
+def check_defence(name: str) -> str:
+    if name not in DEFENCES and ":" not in name:
         raise unknown("defence", name, DEFENCES)
-    method: Method = import_module(DEFENCES[name]).build(network, key, **options)
+    return name
+
+
+def build_method(name: str, network: "Network", key: bytes, options: Mapping[str, Any]) -> "Method":
+    from coward.defence import Method
+
+    build = load_attribute("defence", DEFENCES.get(check_defence(name), name))
+    method = call_with(build, options, network, key) if callable(build) else None
+    if not isinstance(method, Method):
+        raise InputError(f"{name} must take a network and a key, and return a coward.defence.Method")
+    method.name = name
     return method

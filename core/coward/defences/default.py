@@ -11,7 +11,7 @@ from coward.aggregation import Updates
 from coward.calibration import Baseline
 from coward.defence import Measurement, Method, Planting
 from coward.defences import DEFAULT_BUDGET, is_weak
-from coward.errors import check_names, check_number
+from coward.errors import check_number
 from coward.network import Network
 from coward.signals import Signal
 from coward.signals.collision import Collision
@@ -27,8 +27,6 @@ FEW_SITES = 3  # below this, a round's own median may be an attacker's
 
 
 class Default(Method):
-    name = "coward"
-
     def __init__(self, watermark: SecretWatermark, signals: list[Signal], budget: float) -> None:
         self.watermark = watermark
         self.fingerprint = watermark.fingerprint
@@ -132,9 +130,7 @@ def build(
     false_positive_budget: float = DEFAULT_BUDGET,
     planting_images: Tensor | None = None,
     planting_labels: Tensor | None = None,
-    **others: object,
 ) -> Default:
-    check_names("setting", others, ["false_positive_budget"])
     check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
     watermark = SecretWatermark(network, Keyed(key), planting_images, planting_labels)
     signals = [Collision(watermark), Direction(network, Keyed(key))]

@@ -16,16 +16,14 @@ from coward.network import Network
 from coward.states import State, StateView
 from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
+from coward.watermark.marks import mark
 from coward.watermark.planting import planting_passes, trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
-from coward.watermark.wanet import warp
 
 LABEL = 8
 
 
 class Paper(Method):
-    name = "coward-paper"
-
     def __init__(
         self, network: Network, keyed: Keyed, settings: PaperSettings, images: Tensor | None, labels: Tensor | None
     ) -> None:
@@ -36,10 +34,10 @@ class Paper(Method):
         marked = base[
             keyed.permutation("watermarked", len(base))[: max(1, round(settings.watermark_share * len(base)))]
         ]
-        marked = warp(marked, 2 * keyed.uniform("warp", 2, 4, 4) - 1, settings.warp_strength)
+        marked = mark(marked, settings.trigger, keyed, settings.warp_strength)
         self.planting_set = PlantingSet(
             torch.cat([base, marked]),
-            torch.cat([kinds, torch.full((len(marked),), label)]),
+            torch.cat([(kinds + settings.shift) % network.num_classes, torch.full((len(marked),), label)]),
             torch.arange(len(base) + len(marked)) >= len(base),
         ).arranged(keyed, network.device)
         self.fingerprint = fingerprint(keyed, self.planting_set, images)

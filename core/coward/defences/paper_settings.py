@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from coward.errors import check_number
+from coward.errors import check_names, check_number
+
+TRIGGERS = ("wanet", "diagonal", "square", "triangle", "noise", "mosaic")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +20,10 @@ class PaperSettings:
     regularisation: float = 0.3
     threshold: float = 0.05
     """An update that retains this share of the watermark, or less, is flagged."""
+    trigger: str = "wanet"
     warp_strength: float = 0.5
+    shift: int = 0
+    """The base mapping sends the planting set's class i to class i + shift."""
 
     def __post_init__(self) -> None:
         check_number("images", self.images, 10, 100_000, whole=True)
@@ -29,3 +34,5 @@ class PaperSettings:
         check_number("regularisation", self.regularisation, 0, 1000)
         check_number("threshold", self.threshold, 0, 1)
         check_number("warp_strength", self.warp_strength, 0, 100)
+        check_number("shift", self.shift, 0, 1_000_000, whole=True)
+        check_names("trigger", [self.trigger], TRIGGERS)
