@@ -25,9 +25,10 @@ def change_settings(folder: Folder, assignments: Iterable[str]) -> list[str]:
 
 def roll_back(folder: Folder, number: int, reason: str = "") -> None:
     """Makes round `number`'s model and guard history current again. Access and quarantine stay as they are."""
+    checkpoints = Checkpoints(folder)
+    record = checkpoints.find(number)
     with folder.held():
-        checkpoints = Checkpoints(folder)
-        checkpoints.verify(checkpoints.find(number))
+        checkpoints.verify(record)
         folder.ledger.roll_back(number, reason)
 
 

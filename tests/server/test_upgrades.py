@@ -23,7 +23,7 @@ def test_a_folder_and_its_invites_of_format_1_resume(federation, coward, stored)
     folder, address = Folder.open(stored / "federation"), free_address()
     expected = json.loads((stored / "verdicts.json").read_text())
     history = folder.ledger.rounds()
-    change_settings(folder, [f"listen={address}", f"metrics_address={free_address()}", "rounds=9"])
+    change_settings(folder, [f"listen={address}", f"metrics_address={free_address()}", "rounds=10"])
     rig = federation()
     server = rig.command("serve", folder.root)
     sites = []
@@ -31,9 +31,9 @@ def test_a_folder_and_its_invites_of_format_1_resume(federation, coward, stored)
         file.write_text(file.read_text().replace(Invite.read(file).address, address))
         sites.append(rig.site(file.stem, nudge(0.001), invite=file))
 
-    assert (server.wait(), [site.result(PATIENCE) for site in sites]) == (0, [[9]] * 4)
+    assert (server.wait(), [site.result(PATIENCE) for site in sites]) == (0, [[9, 10]] * 4)
     assert "afresh" not in server.output()
-    assert folder.ledger.rounds()[:-1] == history
+    assert folder.ledger.rounds()[:-2] == history
     assert folder.ledger.head().defence_state == "active"
     verdicts = json.loads(coward("verdicts", folder.root, "--json").out)
     assert [{key: now[key] for key in then} for then, now in zip(expected, verdicts, strict=False)] == expected
