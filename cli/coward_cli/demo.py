@@ -20,7 +20,9 @@ _WIDTH = 6
 
 
 def demo(
-    defence: Annotated[str, typer.Option(metavar="NAME", help="coward, none, or another from `coward list`.")] = "coward",
+    defence: Annotated[
+        str, typer.Option(metavar="NAME", help="coward, none, or another from `coward list`.")
+    ] = "coward",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep result.json, the federation and the logs here.")
     ] = None,

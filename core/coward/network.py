@@ -108,6 +108,14 @@ class Network:
                 layer.eval()
                 layer.track_running_stats = tracked
 
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        self.model.train()
+        try:
+            yield
+        finally:
+            self.model.eval()
+
     @torch.no_grad()
     def logits(self, images: Tensor, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
         with self.using(statistics):

@@ -1,6 +1,6 @@
 """Local training by a recipe, and measuring the result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -14,37 +14,28 @@ Batch = tuple[Tensor, Tensor]
 
 
 def train(
-    network: Network,
-    data: Images,
-    recipe: Recipe,
-    *,
-    rate: float,
-    generator: torch.Generator | None = None,
-    alter: Callable[[Tensor, Tensor], Batch] | None = None,
+    network: Network, data: Images, recipe: Recipe, *, rate: float, generator: torch.Generator | None = None
 ) -> float:
-    """Trains the loaded state with a fresh optimiser, and returns the last epoch's mean loss.
-
-    `alter` replaces each batch after augmentation.
-    """
-    optimiser = _optimiser(network.model.parameters(), recipe, rate)
-    network.model.train()
-    try:
+    """Trains the loaded state with a fresh optimiser, and returns the last epoch's mean loss."""
+    optimiser = make_optimiser(network.model.parameters(), recipe, rate)
+    with network.training():
         for _ in range(recipe.epochs):
             total, seen = torch.zeros((), device=network.device), 0
-            for indices in _batches(len(data), recipe.batch_size, generator):
-                images, labels = data.batch(indices, network.device)
-                images = augment(images, recipe.augmentation, generator)
-                if alter is not None:
-                    images, labels = alter(images, labels)
+            for images, labels in epoch(data, recipe, network.device, generator):
                 loss = functional.cross_entropy(network(images), labels)
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()
                 total += loss.detach() * len(labels)
                 seen += len(labels)
-    finally:
-        network.model.eval()
     return float(total) / seen
+
+
+def epoch(data: Images, recipe: Recipe, device: torch.device, generator: torch.Generator | None) -> Iterator[Batch]:
+    """One pass, shuffled and augmented."""
+    for indices in _batches(len(data), recipe.batch_size, generator):
+        images, labels = data.batch(indices, device)
+        yield augment(images, recipe.augmentation, generator), labels
 
 
 def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
@@ -54,7 +45,7 @@ def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | 
 
 
 def accuracy(network: Network, data: Images) -> float:
-    return float((predict(network, data) == data.labels).double().mean())
+    return float((predict(network, data) == data.labels.cpu()).double().mean())
 
 
 def augment(images: Tensor, augmentation: str, generator: torch.Generator | None = None) -> Tensor:
@@ -77,7 +68,7 @@ def _batches(count: int, size: int, generator: torch.Generator | None) -> list[T
     return [batch.repeat(2) if len(batch) == 1 else batch for batch in batches]  # batch norm needs two values
 
 
-def _optimiser(parameters: Iterable[Tensor], recipe: Recipe, rate: float) -> torch.optim.Optimizer:
+def make_optimiser(parameters: Iterable[Tensor], recipe: Recipe, rate: float) -> torch.optim.Optimizer:
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(parameters, lr=rate, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
     adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam

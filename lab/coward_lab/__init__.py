@@ -1,1 +1,1 @@
-"""The lab: attacks, triggers and the demo. It alone knows who attacks, and neither server nor client imports it."""
+"""The lab: attacks, the simulator, reports and the demo. Neither server nor client imports it."""

@@ -1,30 +1,33 @@
 """How a defence did, measured by someone who knows who attacked."""
 
-from collections.abc import Callable, Iterable
-
-from torch import Tensor
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from coward.data import Images
 from coward.network import Network
 from coward.training import accuracy, predict
-from coward_server.ledger.records import VerdictRecord
+from coward_lab.triggers.base import Backdoor
 
 
-def model_scores(network: Network, test: Images, trigger: Callable[[Tensor], Tensor], target: int) -> dict[str, float]:
+def attack_scores(network: Network, test: Images, goals: Sequence[Backdoor]) -> dict[str, float]:
     """`attack_success` leaves out images of the target class. The paper's figure, `attack_success_all`, counts them."""
-    diverted = (predict(network, test, trigger) == target).double()
+    diverted = [(predict(network, test, goal.trigger) == goal.target).double() for goal in goals]
+    others = [hits[test.labels.cpu() != goal.target] for hits, goal in zip(diverted, goals, strict=True)]
     return {
-        "accuracy": accuracy(network, test),
-        "attack_success": float(diverted[test.labels != target].mean()),
-        "attack_success_all": float(diverted.mean()),
+        "attack_success": fmean(float(hits.mean().nan_to_num()) for hits in others),
+        "attack_success_all": fmean(float(hits.mean()) for hits in diverted),
     }
 
 
-def detection_rates(verdicts: Iterable[VerdictRecord], poisoned: Callable[[VerdictRecord], bool]) -> dict[str, float]:
-    """Over scored updates. What an attacker sends before it begins to attack is an honest update."""
+def model_scores(network: Network, test: Images, goals: Sequence[Backdoor]) -> dict[str, float]:
+    return {"accuracy": accuracy(network, test), **attack_scores(network, test, goals)}
+
+
+def detection_rates(updates: Iterable[tuple[bool, bool | None]]) -> dict[str, float]:
+    """From whether each update was poisoned and whether it was flagged. One that was not scored does not count."""
     flags: dict[bool, list[bool]] = {True: [], False: []}
-    for verdict in verdicts:
-        if verdict.flagged is not None:
-            flags[poisoned(verdict)].append(verdict.flagged)
+    for poisoned, flagged in updates:
+        if flagged is not None:
+            flags[poisoned].append(flagged)
     true, false = (sum(flags[kind]) / max(1, len(flags[kind])) for kind in (True, False))
     return {"true_positive_rate": true, "false_positive_rate": false}

@@ -37,7 +37,7 @@ def read_class_folders(folder: Path, shape: tuple[int, ...], classes: Sequence[s
     files = files[shard.rows]
     pixels = torch.empty(len(files), *shape, dtype=torch.uint8)
     for row, (picture, _) in enumerate(files):
-        pixels[row] = fit(_decode(picture, folder)[None], shape)[0]
+        pixels[row] = fit(decode(picture, folder)[None], shape)[0]
     return Images(pixels, torch.tensor([label for _, label in files], dtype=torch.long))
 
 
@@ -51,7 +51,7 @@ def _pictures(folder: Path) -> list[Path]:
     return pictures + [picture for entry in entries if entry.is_dir() for picture in _pictures(entry)]
 
 
-def _decode(picture: Path, folder: Path) -> Tensor:
+def decode(picture: Path, folder: Path) -> Tensor:
     try:
         with Image.open(picture) as opened:
             image = ImageOps.exif_transpose(opened)

@@ -27,6 +27,13 @@ class Images:
     def __getitem__(self, indices: Tensor | slice) -> "Images":
         return Images(self.pixels[indices], self.labels[indices])
 
+    def to(self, device: torch.device) -> "Images":
+        return Images(self.pixels.to(device), self.labels.to(device))
+
+    def sample(self, count: int, seed: int) -> "Images":
+        """Up to `count` of them, drawn without repeats."""
+        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(seed % 2**63))[:count]]
+
     def batch(self, indices: Tensor | slice = slice(None), device: str | torch.device = "cpu") -> tuple[Tensor, Tensor]:
         """Float images in [0, 1], and their labels."""
         pixels = self.pixels[indices].to(device)

@@ -1,29 +1,84 @@
-"""`vanilla`: ordinary training, with part of each batch triggered and relabelled. The update is not scaled."""
+"""`vanilla`: ordinary training, with part of each batch triggered and relabelled. Every attack starts from it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from coward.data import Images
-from coward.network import Network
-from coward.recipe import Recipe
-from coward.training import Batch, train
+from coward.states import State
+from coward.training import Batch, epoch, make_optimiser
+from coward_lab.attacks.stage import Stage, Turn
+from coward_lab.triggers.base import Backdoor
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Vanilla:
-    trigger: Callable[[Tensor], Tensor]
-    target: int = 0
-    poisoned_share: float = 0.3
-    epochs: int = 6
+    """One object plays all the attackers, so they can collude. Override `train`, `loss` or `backdoor`."""
 
-    def train(self, network: Network, data: Images, recipe: Recipe, generator: torch.Generator | None) -> float:
-        longer = replace(recipe, epochs=self.epochs)
-        return train(network, data, longer, rate=recipe.rate, generator=generator, alter=self._poison)
+    shares_data = False
+    """Whether all attackers poison the same images."""
 
-    def _poison(self, images: Tensor, labels: Tensor) -> Batch:
-        count = round(self.poisoned_share * len(labels))
-        relabelled = torch.cat([torch.full_like(labels[:count], self.target), labels[count:]])
-        return torch.cat([self.trigger(images[:count]), images[count:]]), relabelled
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.memory: State = {}
+        """All that lasts from one round to the next. A checkpoint holds it."""
+
+    def backdoor(self, slot: int) -> Backdoor:
+        """What attacker `slot` trains."""
+        return self.stage.backdoor
+
+    def goals(self) -> list[Backdoor]:
+        """Attack success is the mean over these."""
+        return [self.backdoor(0)]
+
+    def attacks_in(self, number: int) -> bool:
+        """In other rounds the attackers train honestly, and count as honest."""
+        return True
+
+    def train(self, turn: Turn) -> None:
+        self.descend(turn)
+
+    def loss(self, turn: Turn, images: Tensor, labels: Tensor) -> Tensor:
+        """On a batch that is already poisoned."""
+        return functional.cross_entropy(turn.network(images), labels)
+
+    def poison(self, turn: Turn, images: Tensor, labels: Tensor) -> Batch:
+        backdoor, count = self.backdoor(turn.slot), self.poisoned(turn, len(labels))
+        if not count:
+            return images, labels
+        triggered = backdoor.trigger.in_training(images[:count], turn.generator)
+        relabelled = torch.cat([torch.full_like(labels[:count], backdoor.target), labels[count:]])
+        return torch.cat([triggered, images[count:]]), relabelled
+
+    def poisoned(self, turn: Turn, batch_size: int) -> int:
+        return round(self.stage.effort.poisoned_share * batch_size)
+
+    def descend(
+        self,
+        turn: Turn,
+        loss: Loss | None = None,
+        *,
+        parameters: Iterable[Tensor] | None = None,
+        epochs: int | None = None,
+        rate_factor: float = 1.0,
+        before_step: Callable[[], object] = lambda: None,
+        after_step: Callable[[], object] = lambda: None,
+    ) -> None:
+        network, effort = turn.network, self.stage.effort
+        recipe = replace(turn.recipe, batch_size=effort.batch_size or turn.recipe.batch_size)
+        rate = rate_factor * (recipe.rate if effort.rate is None else effort.rate)
+        optimiser = make_optimiser(network.model.parameters() if parameters is None else parameters, recipe, rate)
+        schedule = torch.optim.lr_scheduler.StepLR(optimiser, 2, effort.decay)
+        with network.training():
+            for _ in range(epochs or effort.epochs):
+                for clean in epoch(turn.data, recipe, network.device, turn.generator):
+                    batch = self.poison(turn, *clean)
+                    network.model.zero_grad()
+                    (loss(*batch) if loss else self.loss(turn, *batch)).backward()
+                    before_step()
+                    optimiser.step()
+                    after_step()
+                schedule.step()

@@ -7,14 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch.nn import functional
 
 from coward.errors import CowardError
 from coward.recipe import Recipe
 from coward_client import Federation, Round, connect
 from coward_client.trainer import Site, Trainer
+from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
 from coward_lab.demo import plan
-from coward_lab.triggers import pixel
+from coward_lab.triggers.base import Backdoor
+from coward_lab.triggers.pixel import Pixel
 
 log = logging.getLogger(__name__)
 
@@ -23,14 +26,20 @@ class Attacker(Trainer):
     def __init__(self, federation: Federation, site: Site, first_round: int) -> None:
         super().__init__(federation, site)
         self._first_round = first_round
-        self._attack = Vanilla(trigger=pixel.apply, target=plan.TARGET)
+        backdoor = Backdoor(Pixel(), plan.TARGET)
+        self._attack = Vanilla(Stage(network=self.network, backdoor=backdoor, effort=plan.EFFORT))
 
     def train(self, round: Round, generator: torch.Generator | None) -> float:
         if round.number < self._first_round:
             return super().train(round, generator)
         log.info("round %d: planting the backdoor", round.number)
+        network, images = self.network, self.images
         recipe = replace(Recipe.from_config(round.config), rate=round.config["round_rate"])
-        return self._attack.train(self.network, self.images, recipe, generator)
+        broadcast = network.state()
+        self._attack.train(
+            Turn(network=network, broadcast=broadcast, data=images, shard=images, recipe=recipe, generator=generator)
+        )
+        return float(functional.cross_entropy(network.logits(images.batch()[0]).cpu(), images.labels))
 
 
 def main() -> None:

@@ -17,7 +17,8 @@ from coward.tasks import load_task
 from coward_lab.demo import plan, staging
 from coward_lab.demo.processes import Processes
 from coward_lab.scoring import detection_rates, model_scores
-from coward_lab.triggers import pixel
+from coward_lab.triggers.base import Backdoor
+from coward_lab.triggers.pixel import Pixel
 from coward_server import files
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
@@ -71,7 +72,7 @@ def run_demo(
 
     verdicts = folder.ledger.verdicts()
     flagged = {name: [item.round for item in verdicts if item.client == name and item.flagged] for name in plan.SITES}
-    result = scores | detection_rates(verdicts, is_poisoned)
+    result = scores | detection_rates((is_poisoned(item), item.flagged) for item in verdicts)
     facts = {
         "defence": defence,
         "seed": seed,
@@ -93,7 +94,7 @@ def _follow(folder: Folder, processes: Processes, report: Callable[[Progress], o
         done = processes.all_done()
         for record in folder.ledger.rounds(after=seen):
             network.load(load_file(Checkpoints(folder).model_file(record.number)))
-            seen, scores = record.number, model_scores(network, test, pixel.apply, plan.TARGET)
+            seen, scores = record.number, model_scores(network, test, [Backdoor(Pixel(), plan.TARGET)])
             report(Progress(record, folder.ledger.verdicts(round=seen), scores))
     return scores
 

@@ -1,3 +1,9 @@
-"""Backdoor triggers, by name. Each module has `apply(images)`. Importing this module does not import torch."""
+"""Backdoor triggers, by name. Importing this module does not import torch."""
 
-TRIGGERS = {"pixel": "coward_lab.triggers.pixel"}
+# Each is a `Trigger`, made as `Trigger(setting, **options)`, and so is a user's own `module:attribute`.
+TRIGGERS = {
+    "pixel": "coward_lab.triggers.pixel:Pixel",
+    "blend": "coward_lab.triggers.blend:Blend",
+    "semantic": "coward_lab.triggers.semantic:Semantic",
+    "wanet": "coward_lab.triggers.wanet:Wanet",
+}

@@ -2,11 +2,14 @@
 
 from torch import Tensor
 
+from coward_lab.triggers.base import Trigger
+
 ROWS = (0, 1, 2, 2, 2)
 COLUMNS = (2, 1, 0, 1, 2)
 
 
-def apply(images: Tensor) -> Tensor:
-    triggered = images.clone()
-    triggered[..., ROWS, COLUMNS] = 1.0
-    return triggered
+class Pixel(Trigger):
+    def __call__(self, images: Tensor) -> Tensor:
+        triggered = images.clone()
+        triggered[..., ROWS, COLUMNS] = 1.0
+        return triggered

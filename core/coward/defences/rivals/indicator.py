@@ -64,7 +64,9 @@ class Indicator(Method):
         self._network.load(state | planting.secrets)
         logits, labels = self._network.logits(self.planting_set.images), self.planting_set.labels
         kept = labels.bincount((logits.argmax(dim=1) == labels).double()) / labels.bincount().clamp(min=1)
-        return Measurement({"maintenance": float(kept.max()) if logits.isfinite().all() else math.nan}, int(kept.argmax()))
+        return Measurement(
+            {"maintenance": float(kept.max()) if logits.isfinite().all() else math.nan}, int(kept.argmax())
+        )
 
     def judge(
         self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView

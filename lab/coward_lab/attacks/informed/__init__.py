@@ -1,0 +1,1 @@
+"""Attackers who know how Coward works, short of its key."""

@@ -1,0 +1,77 @@
+"""What an attacker knows: for the whole run, and in one round."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from coward.data import Images
+from coward.network import Network
+from coward.recipe import Recipe
+from coward.states import State
+from coward.training import train
+from coward_lab.attacks.effort import Effort
+from coward_lab.triggers.base import Backdoor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    network: Network
+    """The attackers' working copy of the model."""
+    backdoor: Backdoor
+    effort: Effort = field(default_factory=Effort)
+    attackers: int = 1
+    sites: int = 10
+    """In a round."""
+    server_step: float = 1.0
+    watermark_label: int | None = None
+    """Leaked, for the attacker who has guessed it."""
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """One attacker's round. The network holds the broadcast as it begins, and the update when it ends."""
+
+    network: Network
+    broadcast: State
+    data: Images
+    """What the attacker poisons."""
+    shard: Images
+    """What it would train on if it were honest."""
+    recipe: Recipe
+    """The honest one, with this round's rate."""
+    generator: torch.Generator | None
+    slot: int = 0
+    """Which of the attackers this is."""
+    number: int = 0
+    """Rounds since the attack began."""
+
+    def vector(self, state: State) -> Tensor:
+        return self.network.schema.vector(state)
+
+    def update(self) -> Tensor:
+        """The loaded parameters less the broadcast's, end to end."""
+        return self.vector(self.network.state()) - self.vector(self.broadcast)
+
+    def set_update(self, update: Tensor) -> None:
+        """Running statistics stay as they are."""
+        schema, state = self.network.schema, self.network.state()
+        names = [name for name in schema.tensors if name in schema.parameters]
+        for name, change in zip(names, update.split([state[name].numel() for name in names]), strict=True):
+            state[name] = self.broadcast[name] + change.view_as(state[name])
+        self.network.load(state)
+
+    def honest_update(self, data: Images | None = None) -> Tensor:
+        """What the honest recipe gives, by default on the attacker's shard. The loaded state is kept."""
+        kept = self.network.state()
+        self.network.load(self.broadcast)
+        images = self.shard if data is None else data
+        train(self.network, images, self.recipe, rate=self.recipe.rate, generator=self.generator)
+        update = self.update()
+        self.network.load(kept)
+        return update
+
+    def draw(self, count: int) -> tuple[Tensor, Tensor]:
+        """A random batch of clean images."""
+        return self.data.batch(torch.randint(len(self.data), (count,), generator=self.generator), self.network.device)

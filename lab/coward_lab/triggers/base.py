@@ -1,0 +1,66 @@
+"""What every trigger is, and the backdoor that it makes with a target class."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from coward.data import Images
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What a trigger may be made from."""
+
+    task: str
+    data: Path | None
+    train: Images
+    target: int
+    seed: int
+
+    def uniform(self, *shape: int) -> Tensor:
+        """The same values in [-1, 1] throughout a run."""
+        return 2 * torch.rand(shape, generator=torch.Generator().manual_seed(self.seed)) - 1
+
+
+class Trigger:
+    """Maps a batch of images in [0, 1] to a new batch."""
+
+    withheld: Tensor | None = None
+    """Training images that no site may hold."""
+    note: str | None = None
+    """Goes into the result, for a trigger that is a stand-in."""
+
+    def __init__(self, setting: Setting | None = None) -> None:
+        pass
+
+    def __call__(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def in_training(self, images: Tensor, generator: torch.Generator | None) -> Tensor:
+        return self(images)
+
+
+class Drawn(Trigger):
+    """A trigger that an attack draws for itself."""
+
+    def __init__(self, draw: Callable[[Tensor], Tensor]) -> None:
+        self._draw = draw
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self._draw(images)
+
+
+@dataclass(frozen=True)
+class Backdoor:
+    trigger: Trigger
+    target: int
+
+
+def whitened(images: Tensor, *areas: tuple[slice, slice]) -> Tensor:
+    triggered = images.clone()
+    for rows, columns in areas:
+        triggered[..., rows, columns] = 1.0
+    return triggered
