@@ -4,9 +4,11 @@ import csv
 import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -31,6 +33,21 @@ def console() -> Console:
 
 def say(text: str) -> None:
     print(plain(text), flush=True)
+
+
+@contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function of how many are done, and a line about the latest. A terminal gets a bar under the lines."""
+    screen = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task(what, total=total)
+
+        def advance(done: int, line: str) -> None:
+            screen.print(f"{done}/{total} {plain(line)}")
+            bar.update(task, completed=done)
+
+        yield advance
 
 
 def print_json(value: object) -> None:

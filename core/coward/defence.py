@@ -12,6 +12,7 @@ from coward.aggregation import Updates
 from coward.errors import CowardError, InputError
 from coward.states import MalformedState, Schema, State, StateView, check_values, digest, nest, snapshot, unnest
 from coward.verdict import Evidence, Verdict
+from coward.watermark.planting_set import PlantingSet
 
 FORMAT_VERSION = 1
 
@@ -43,6 +44,7 @@ class Method:
     """`build_method` sets it."""
     fingerprint = ""
     """Tells apart histories and plantings that cannot be exchanged, such as those of two keys."""
+    planting_set: PlantingSet | None = None
 
     def plant(self, state: State, history: StateView) -> Planting:
         return Planting(state)

@@ -1,6 +1,7 @@
 """Errors whose message is meant for the user, as one line."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -33,3 +34,12 @@ def check_number(name: str, value: object, lowest: float, highest: float, *, who
     if isinstance(value, bool) or not isinstance(value, kind) or not lowest <= float(value) <= highest:
         number = "a whole number" if whole else "a number"
         raise InputError(f"{name} must be {number} from {lowest} to {highest}, not {value!r}")
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports that one of the package's extras provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CowardError(f"{error.name} is not installed; run pip install 'coward-fl[{extra}]'") from error

@@ -1,9 +1,15 @@
-"""Dividing a data set among sites so that each has its own mix of classes."""
+"""Dividing a data set among sites so that each has its own mix of classes, and perhaps its own kind of image."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from coward.data import Images
+
+FEWEST = 2
+LEAST_CONTRAST = 0.4
+HABITS = ("logo", "dim", "noisy", "long")
+"""Every fifth site has one of these. `long` trains three times as long."""
 
 
 def dirichlet_shards(data: Images, sites: int, alpha: float, seed: int) -> list[Images]:
@@ -15,4 +21,37 @@ def dirichlet_shards(data: Images, sites: int, alpha: float, seed: int) -> list[
         ends = (chance.dirichlet([alpha] * sites).cumsum()[:-1] * len(rows)).round().astype(int)
         for site, part in enumerate(np.split(rows, ends)):
             owners[part] = site
+    for site in np.flatnonzero(np.bincount(owners, minlength=sites) == 0):
+        owners[np.flatnonzero(owners == np.bincount(owners).argmax())[:FEWEST]] = site
     return [data[torch.from_numpy(owners == site)] for site in range(sites)]
+
+
+def of_unlike_size_and_contrast(shards: list[Images], seed: int) -> list[Images]:
+    """The largest becomes ten times the smallest, and the faintest has `LEAST_CONTRAST`."""
+    chance = np.random.default_rng(seed)
+    sizes = chance.permutation(np.geomspace(0.1, 1, len(shards)))
+    contrasts = chance.permutation(np.linspace(LEAST_CONTRAST, 1, len(shards)))
+    most = min(len(shard) / size for shard, size in zip(shards, sizes, strict=True))
+    parts = [shard.sample(max(FEWEST, round(most * size)), seed) for shard, size in zip(shards, sizes, strict=True)]
+    return [Images(_faded(part.batch()[0], level), part.labels) for part, level in zip(parts, contrasts, strict=True)]
+
+
+def habit(site: int) -> str | None:
+    return HABITS[site // 5 % len(HABITS)] if site % 5 == 4 else None
+
+
+def with_habit(shard: Images, site: int) -> Images:
+    pixels = shard.batch()[0].clone()
+    generator = torch.Generator().manual_seed(site)
+    if habit(site) == "logo":
+        side = pixels.shape[-1] // 5
+        pixels[..., -side:, -side:] = torch.rand(pixels[0, :, -side:, -side:].shape, generator=generator).round()
+    elif habit(site) == "dim":
+        pixels /= 2
+    elif habit(site) == "noisy":
+        pixels = (pixels + 0.1 * torch.randn(pixels.shape, generator=generator)).clamp(0, 1)
+    return Images(pixels, shard.labels)
+
+
+def _faded(images: Tensor, contrast: float) -> Tensor:
+    return images.mean(dim=(1, 2, 3), keepdim=True).lerp(images, float(contrast))

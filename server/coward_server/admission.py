@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
+from coward import files
 from coward.errors import InputError, unknown
 from coward_proto.invite import Invite
-from coward_server import files
 from coward_server.certificates import Certificates
 from coward_server.folder import Folder
 from coward_server.ledger.records import SiteRecord

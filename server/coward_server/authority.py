@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from coward import files
 from coward.errors import InputError
-from coward_server import files
 
 AUTHORITY_DAYS = 20 * 365
 SERVER_DAYS = 365

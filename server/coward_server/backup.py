@@ -5,8 +5,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from coward import files
 from coward.errors import InputError
-from coward_server import files
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
 

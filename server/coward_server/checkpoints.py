@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from coward import files
 from coward.errors import CowardError, InputError
-from coward_server import files
 from coward_server.folder import Folder
 from coward_server.ledger.records import RoundRecord
 

@@ -7,11 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coward import files
 from coward.catalogue import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError
 from coward_proto.address import Address
 from coward_proto.tensors import MalformedStream, layout_of
-from coward_server import files, settings_file
+from coward_server import settings_file
 from coward_server.authority import Authority
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import KEY_BYTES, Folder
@@ -77,7 +78,7 @@ def _first_model(settings: Settings) -> tuple[Subject, "State"]:
 
 
 def _build(folder: Folder, settings: Settings, subject: Subject, state: "State", key: bytes) -> None:
-    from coward_server import tensor_files
+    from coward import tensor_files
 
     files.write(folder.settings_file, settings_file.render(settings).encode(), files.PUBLIC)
     files.write(folder.key_file, key)

@@ -3,8 +3,8 @@
 import logging
 import time
 
+from coward import tensor_files
 from coward.rounds import RoundResult, run_round
-from coward_server import tensor_files
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
 from coward_server.gathering import name_some

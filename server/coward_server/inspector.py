@@ -4,6 +4,7 @@ import logging
 
 from safetensors.torch import load_file
 
+from coward import planting_data
 from coward.data import load_images
 from coward.defence import Defence
 from coward.defences import PLANTING, build_method
@@ -14,8 +15,7 @@ from coward.tasks import load_task
 from coward.training import accuracy
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
-from coward_server.planting_data import find_planting_data
-from coward_server.settings import Settings
+from coward_server.settings import GENERATED, Settings
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +62,20 @@ class Inspector:
 def _build_defence(folder: Folder, settings: Settings, network: Network) -> Defence:
     options, label = settings.options, None
     if settings.defence in PLANTING:
-        planting = find_planting_data(folder, settings)
-        label = planting.label
-        if planting.images is not None:
-            options |= {"planting_images": planting.images.pixels, "planting_labels": planting.images.labels}
+        planting = _planting_data(folder, settings, network.input_shape)
+        options, label = options | planting.options, planting.label
     method = build_method(settings.defence, network, folder.key(), options)
     folder.ledger.set_fact("planting_set", label)
     if label:
         log.info("defence %s on %s; planting set: %s", settings.defence, network.device, label)
     return Defence(network.schema, method, server_step=settings.server_step)
+
+
+def _planting_data(folder: Folder, settings: Settings, shape: tuple[int, ...]) -> planting_data.PlantingData:
+    if settings.planting_data not in (None, GENERATED):
+        return planting_data.from_path(folder.locate(str(settings.planting_data)), shape)
+    # Once a stand-in has been planted it stays, so that a download that works later does not change the watermark.
+    standing_in = folder.ledger.fact("planting_set") == planting_data.STAND_IN
+    if settings.defence == "coward" or settings.planting_data == GENERATED or standing_in:
+        return planting_data.generated(settings.defence)
+    return planting_data.of_the_paper(folder.ledger.subject().classes, shape)

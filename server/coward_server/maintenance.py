@@ -5,8 +5,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from coward import files
 from coward.errors import InputError
-from coward_server import files, settings_file
+from coward_server import settings_file
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
 from coward_server.settings import Settings
@@ -49,7 +50,7 @@ def export(folder: Folder, file: Path, number: int | None = None, *, raw: bool =
     else:
         from safetensors.torch import load_file
 
-        from coward_server import tensor_files
+        from coward import tensor_files
 
         facts = vars(folder.ledger.subject()) | {"round": record.number}
         metadata = {

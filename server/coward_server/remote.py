@@ -9,11 +9,11 @@ from dataclasses import asdict, replace
 
 from safetensors.torch import load_file
 
+from coward import files, tensor_files
 from coward.defence import Defence
 from coward.errors import InputError
 from coward.rounds import Returns
 from coward.states import State, StateView
-from coward_server import files, tensor_files
 from coward_server.collection import Collection, Upload
 from coward_server.folder import Folder
 from coward_server.gathering import Gathering, name_some

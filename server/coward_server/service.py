@@ -10,6 +10,7 @@ from pathlib import Path
 import grpc
 
 from coward.states import MalformedState
+from coward.tensor_files import check_upload
 from coward_proto import HEARTBEAT_SECONDS, PROTOCOL_VERSION
 from coward_proto import federation_pb2 as pb
 from coward_proto.federation_pb2_grpc import FederationServicer
@@ -18,7 +19,6 @@ from coward_server.collection import Upload
 from coward_server.gate import Context, Gate
 from coward_server.metrics import Meter
 from coward_server.roster import Roster
-from coward_server.tensor_files import check_upload
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import signal
 
 def die_at_write(count):
     """SIGKILL at the `count`th point, from 0, in a round: at each sync of a file, and around each ledger write."""
+    from coward import files
     from coward.defence import Defence
-    from coward_server import files
     from coward_server.ledger import Ledger
 
     points = itertools.count()

@@ -21,6 +21,10 @@ _CIFAR = {
 }
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coward"
+
+
 def find_official(name: str, folder: Path, split: str) -> Arrays | None:
     """The set's arrays, if `folder` holds its official files, bare or as torchvision lays them out."""
     if name in _CIFAR:
@@ -38,9 +42,8 @@ def fetch(name: str, split: str) -> Arrays:
         digits = load_digits()
         rows = (np.arange(len(digits.target)) % 5 == 0) == (split == "test")
         return digits.images[rows] / 16, digits.target[rows]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coward"
     try:
-        return _through_torchvision(name, cache, split, download=True)
+        return _through_torchvision(name, cache_folder(), split, download=True)
     except (OSError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise CowardError(f"cannot download {name} ({cause})") from error

@@ -29,6 +29,7 @@ FEW_SITES = 3  # below this, a round's own median may be an attacker's
 class Default(Method):
     def __init__(self, watermark: SecretWatermark, signals: list[Signal], budget: float) -> None:
         self.watermark = watermark
+        self.planting_set = watermark.planting_set
         self.fingerprint = watermark.fingerprint
         self._signals = signals
         self._budget = budget / len(signals)  # any one signal flags, so their false positives add up

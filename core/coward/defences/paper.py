@@ -24,6 +24,8 @@ LABEL = 8
 
 
 class Paper(Method):
+    planting_set: PlantingSet
+
     def __init__(
         self, network: Network, keyed: Keyed, settings: PaperSettings, images: Tensor | None, labels: Tensor | None
     ) -> None:

@@ -1,6 +1,5 @@
 """`coward demo`: starts the server and the sites, and follows the rounds from outside."""
 
-import hashlib
 import json
 import socket
 import time
@@ -12,14 +11,15 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
+from coward import files
 from coward.errors import InputError
 from coward.tasks import load_task
 from coward_lab.demo import plan, staging
 from coward_lab.demo.processes import Processes
 from coward_lab.scoring import detection_rates, model_scores
+from coward_lab.simulator.world import key_for
 from coward_lab.triggers.base import Backdoor
 from coward_lab.triggers.pixel import Pixel
-from coward_server import files
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
 from coward_server.ledger.records import RoundRecord, VerdictRecord
@@ -48,10 +48,8 @@ def run_demo(
     torch.set_num_threads(1)
     start, (address, metrics) = time.monotonic(), _free_addresses()
     settings = [f"defence={defence}", f"seed={seed}", f"address={address}", f"metrics_address={metrics}"]
-    # A key made from the seed lets a run be repeated. The attacker is never given it.
-    key = hashlib.sha256(f"demo {seed}".encode()).digest()
     settings += ["planting_data=generated", "gather_seconds=600"]
-    folder = staging.stage(out / "federation", out / "sites", settings, key=key)
+    folder = staging.stage(out / "federation", out / "sites", settings, key=key_for(seed))
 
     logs = out / "logs"
     logs.mkdir()

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from coward import files
 from coward.catalogue import DATA_SETS
 from coward.data import Images, load_images
 from coward_lab.demo import plan
 from coward_lab.partition import dirichlet_shards
-from coward_server import admission, files
+from coward_server import admission
 from coward_server.creation import create
 from coward_server.folder import Folder
 

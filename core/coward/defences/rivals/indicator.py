@@ -23,6 +23,8 @@ MILESTONES, DECAY = (10, 20, 30, 160), 0.8
 class Indicator(Method):
     """The defaults are the published ones for the vanilla attack. `regularisation` is half of the paper's μ."""
 
+    planting_set: PlantingSet
+
     def __init__(
         self,
         network: Network,

@@ -11,7 +11,7 @@ REHEARSALS, KEPT = 3, 0.8
 
 
 class Subspace(Vanilla):
-    """It learns those directions from honest training of its own, and keeps the ones with this `share` of its energy."""
+    """It learns them from honest training of its own, and keeps those that hold this `share` of its energy."""
 
     def __init__(self, stage: Stage, *, share: float = 0.9) -> None:
         super().__init__(stage)

@@ -6,9 +6,9 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
+from coward import files
 from coward.errors import CowardError
 from coward.states import MalformedState, State, check_values
-from coward_server import files
 
 
 def save(state: State, file: Path, *, metadata: dict[str, str] | None = None, mode: int = files.PRIVATE) -> str:

@@ -1,0 +1,56 @@
+"""A run's result on disk: `result.json`, and `updates.csv` with a row for each site in each round."""
+
+import csv
+import io
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from coward import files
+from coward.errors import InputError
+
+FORMAT_VERSION = 1
+SUMMARY, UPDATES = "result.json", "updates.csv"
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: dict[str, Any]
+    updates: list[dict[str, Any]] = field(default_factory=list)
+
+    def write(self, folder: Path) -> None:
+        """The summary goes last, as it marks the run finished."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.updates:
+            text = io.StringIO()
+            writer = csv.DictWriter(text, list({key: None for row in self.updates for key in row}), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(self.updates)
+            files.write(folder / UPDATES, text.getvalue().encode(), files.PUBLIC)
+        content = json.dumps({"format": FORMAT_VERSION} | self.summary, indent=1)
+        files.write(folder / SUMMARY, content.encode() + b"\n", files.PUBLIC)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Result":
+        file = folder / SUMMARY
+        try:
+            summary = json.loads(file.read_bytes())
+            version = int(summary.get("format", 1))
+        except (ValueError, AttributeError, TypeError):
+            raise InputError(f"{file} is damaged; remove it, and run that experiment again") from None
+        if version > FORMAT_VERSION:
+            raise InputError(f"{file} has format version {version}; upgrade Coward to read it")
+        if not (folder / UPDATES).exists():
+            return cls(summary)
+        with (folder / UPDATES).open(encoding="utf-8-sig", newline="") as stream:
+            return cls(
+                summary, [{key: _value(text) for key, text in row.items() if text} for row in csv.DictReader(stream)]
+            )
+
+
+def _value(text: str) -> object:
+    with suppress(ValueError):
+        return float(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

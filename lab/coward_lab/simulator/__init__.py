@@ -1,0 +1,1 @@
+"""The simulator: the server's own round code, with sites that train in the same process. It needs no pydantic."""

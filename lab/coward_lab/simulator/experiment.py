@@ -1,0 +1,145 @@
+"""One experiment's keys, and their checks. Importing this module does not import torch."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from coward.catalogue import DATA_SETS
+from coward.defences import check_defence
+from coward.errors import InputError, check_names, check_number
+from coward.recipe import Recipe
+from coward.tables import call_with
+from coward_lab.attacks import ATTACKS
+from coward_lab.attacks.effort import Effort
+from coward_lab.triggers import TRIGGERS
+
+CALIBRATION_ROUNDS = 8
+SCALES: dict[str, dict[str, Any]] = {
+    "laptop": {
+        "model": "resnet8",
+        "rounds": 28,
+        "images": 20_000,
+        "test_images": 500,
+        "warm_epochs": 6,
+        "attacker": {"images": 320, "epochs": 3, "batch_size": 32, "poisoned_share": 0.25, "decay": 1},
+    },
+    "paper": {"model": "resnet18-paper", "rounds": 210, "attack_from": 11, "warm_rounds": 990, "server_step": 0.5},
+}
+STUDIES = ("federation", "interplay")
+VARIETIES = ("none", "sizes-and-contrast", "habits")
+OPTION_TABLES = ("attack_options", "trigger_options", "defence_options")
+_WHOLE_NUMBERS = {
+    "rounds": (1, 10**6),
+    "attack_from": (1, 10**6),
+    "attackers": (0, 10**4),
+    "clients": (1, 10**5),
+    "clients_per_round": (1, 10**4),
+    "images": (10, 10**9),
+    "test_images": (10, 10**9),
+    "warm_epochs": (0, 10**4),
+    "warm_rounds": (0, 10**6),
+    "target": (0, 10**6),
+    "first_target": (0, 10**6),
+    "seed": (0, 2**40),
+    "threads": (1, 4096),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """docs/experiments.md says what each key means. Make one with `from_table`, which fills in its scale."""
+
+    task: str = "digits"
+    data: str | None = None
+    model: str | None = None
+    scale: str = "laptop"
+    study: str = "federation"
+    defence: str = "coward"
+    attack: str = "vanilla"
+    trigger: str = "pixel"
+    target: int = 0
+    attackers: int = 1
+    alpha: float = 0.9
+    seed: int = 0
+    rounds: int
+    attack_from: int
+    clients: int | None = None
+    clients_per_round: int = 10
+    variety: str = "none"
+    images: int | None = None
+    test_images: int | None = None
+    warm_epochs: int = 0
+    warm_rounds: int = 0
+    server_step: float = 1.0
+    planting_data: str | None = None
+    probe: bool = False
+    first_trigger: str = "wanet"
+    first_target: int = 1
+    published: str | None = None
+    device: str = "auto"
+    threads: int = 1
+    training: Recipe = field(default_factory=Recipe)
+    attacker: Effort = field(default_factory=Effort)
+    attack_options: dict[str, Any] = field(default_factory=dict)
+    trigger_options: dict[str, Any] = field(default_factory=dict)
+    defence_options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if item.type in (str, str | None, bool) and not isinstance(value, item.type):  # type: ignore[arg-type]
+                raise InputError(
+                    f"{item.name} must be {'true or false' if item.type is bool else 'text'}, not {value!r}"
+                )
+            if item.name in _WHOLE_NUMBERS and value is not None:
+                check_number(item.name, value, *_WHOLE_NUMBERS[item.name], whole=True)
+        check_number("alpha", self.alpha, 1e-3, 1e6)
+        check_number("server_step", self.server_step, 1e-6, 1)
+        check_defence(self.defence)
+        check_names("study", [self.study], STUDIES)
+        check_names("variety", [self.variety], VARIETIES)
+        for kind, name, known in (
+            ("task", self.task, DATA_SETS),
+            ("attack", self.attack, ["none", *ATTACKS]),
+            ("trigger", self.trigger, TRIGGERS),
+            ("trigger", self.first_trigger, TRIGGERS),
+        ):
+            check_names(kind, [] if ":" in name else [name], known)
+        if self.attackers > (most := min(self.clients_per_round, self.clients or 10**9)):
+            raise InputError(f"attackers is a count, and {self.attackers} do not fit in a round of {most} sites")
+        if self.attacked and self.attack_from > self.rounds:
+            raise InputError(f"attack_from ({self.attack_from}) is past the last round ({self.rounds})")
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> "Experiment":
+        check_names("key", table, [item.name for item in fields(cls)])
+        check_names("scale", [scale := str(table.get("scale", "laptop"))], SCALES)
+        known = DATA_SETS.get(str(table.get("task", "digits")))
+        base = SCALES[scale] | ({"training": {"augmentation": known.augmentation}} if known else {"model": None})
+        values = base | dict(table)
+        for name in ("training", "attacker", *OPTION_TABLES):
+            if not isinstance(table.get(name, {}), Mapping):
+                raise InputError(f"{name} must be a table of keys, not {table[name]!r}")
+            values[name] = {**base.get(name, {}), **table.get(name, {})}
+        check_number("rounds", values["rounds"], *_WHOLE_NUMBERS["rounds"], whole=True)
+        if "attack_from" not in table:
+            values["attack_from"] = min(base.get("attack_from", CALIBRATION_ROUNDS + 1), values["rounds"] // 2 + 1)
+        values["training"] = call_with(Recipe, values["training"])
+        values["attacker"] = call_with(Effort, values["attacker"])
+        return cls(**values)
+
+    @property
+    def attacked(self) -> bool:
+        return self.attack != "none" and self.attackers > 0
+
+    def table(self) -> dict[str, Any]:
+        """As JSON values."""
+        table: dict[str, Any] = json.loads(json.dumps(asdict(self), default=str))
+        return table
+
+
+def tag(*values: object) -> str:
+    """A short, stable name for these values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:12]

@@ -1,0 +1,122 @@
+"""A simulated federation: runs rounds, keeps their record, and can be saved and continued."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
+
+from coward import tensor_files
+from coward.data import Images
+from coward.defence import Defence, Method
+from coward.errors import CowardError
+from coward.rounds import RoundResult, run_round
+from coward.states import State, nest, snapshot, unnest
+from coward.training import accuracy
+from coward_lab.scoring import attack_scores
+from coward_lab.simulator.experiment import Experiment
+from coward_lab.simulator.probe import probe
+from coward_lab.simulator.sites import SimulatedSites
+from coward_lab.simulator.world import World
+
+Row = dict[str, Any]
+Report = Callable[[Row], object]
+
+CHECKPOINT_SECONDS = 20
+
+
+class Federation:
+    """`experiment` differs from the world's own only for a warm-up."""
+
+    def __init__(self, world: World, experiment: Experiment, method: Method, state: State) -> None:
+        self._world, self._experiment = world, experiment
+        self.defence = Defence(world.network.schema, method, server_step=experiment.server_step)
+        self.state = self.before_attack = state
+        self.record: dict[str, Any] = {"curve": [], "updates": [], "confusions": {}, "seconds": {}}
+        self._probed = None
+        if experiment.probe:
+            self._probed = method.planting_set or world.make_method("coward-paper", {}).planting_set
+
+    def run_until(self, last: int, checkpoint: Path, report: Report) -> None:
+        """Continues from `checkpoint` if it exists, and leaves one there."""
+        if checkpoint.exists():
+            self._load(checkpoint)
+        saved = time.monotonic()
+        for number in range(len(self.record["curve"]) + 1, last + 1):
+            report(self._round(number))
+            if number == last or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                self._save(checkpoint)
+                saved = time.monotonic()
+
+    def _round(self, number: int) -> Row:
+        world, start = self._world, time.perf_counter()
+        sites = SimulatedSites(world, self._experiment, number)
+        self.defence.plant(self.state)
+        planting_seconds = time.perf_counter() - start
+        statistics = unnest("secrets", self.defence.state_dict()) if self._probed else {}
+        result = run_round(self.defence, self.state, sites)
+        self.state = result.state
+        if number < self._experiment.attack_from:
+            self.before_attack = self.state
+
+        self._note_updates(number, sites, result, statistics)
+        row = {"round": number, **self._measure(number, sites), "watermark_strength": self.defence.watermark_strength}
+        row["flagged"] = [site for site, verdict in result.verdicts.items() if verdict.flagged]
+        self.record["curve"].append(row)
+        defending = planting_seconds + result.seconds["inspect"] + result.seconds["aggregate"]
+        spent = {"training": sites.training_seconds, "defence": defending, "rounds": time.perf_counter() - start}
+        self.record["seconds"] = {name: self.record["seconds"].get(name, 0) + more for name, more in spent.items()}
+        return row
+
+    def _note_updates(self, number: int, sites: SimulatedSites, result: RoundResult, statistics: State) -> None:
+        self.record["confusions"] = {}
+        for site, verdict in result.verdicts.items():
+            row = {"round": number, "client": site, "flagged": verdict.flagged, **sites.facts[site]}
+            row |= {"calibrated": verdict.calibrated, "suspected_class": verdict.suspected_class}
+            row |= {f"score_{signal}": score for signal, score in verdict.scores.items()}
+            row |= {f"threshold_{signal}": limit for signal, limit in verdict.thresholds.items()}
+            if self._probed:
+                row |= probe(self._world.network, self._probed, sites.states[site], statistics)
+                self.record["confusions"][site] = row.pop("confusion")
+            self.record["updates"].append(row)
+
+    def _measure(self, number: int, sites: SimulatedSites) -> dict[str, float]:
+        """Rounds before the attack are shared by runs with other triggers, so they measure accuracy alone."""
+        network, goals, test = self._world.network, self._world.attack.goals(), self._test_images(number)
+        network.load(self.state)
+        found = {"accuracy": accuracy(network, test)}
+        if number >= self._experiment.attack_from:
+            found |= attack_scores(network, test, goals)
+        if sites.poisoned:
+            network.load(sites.states[sites.poisoned[0]])
+            found["local_attack_success"] = attack_scores(network, test[:128], goals[:1])["attack_success"]
+        return found
+
+    def _test_images(self, number: int) -> Images:
+        """Each round takes the next `test_images`, so that a mean over rounds covers many."""
+        test = self._world.test
+        count = min(len(test), self._experiment.test_images or len(test))
+        start = number % (len(test) // count) * count
+        return test[start : start + count]
+
+    def _save(self, file: Path) -> None:
+        tensors = nest("state", self.state) | nest("before", self.before_attack)
+        tensors |= nest("defence", self.defence.state_dict())
+        if len(self.record["curve"]) >= self._experiment.attack_from:
+            tensors |= nest("attack", self._world.attack.memory)
+        tensor_files.save(snapshot(tensors), file, metadata={"record": json.dumps(self.record)})
+
+    def _load(self, file: Path) -> None:
+        try:
+            tensors = load_file(file)
+            with safe_open(file, "pt") as opened:
+                self.record = json.loads(opened.metadata()["record"])
+        except SafetensorError as error:
+            raise CowardError(f"the checkpoint {file} is damaged; remove it to start that run again") from error
+        conform = self.defence.schema.conform
+        self.state, self.before_attack = (conform(snapshot(unnest(name, tensors))) for name in ("state", "before"))
+        self.defence.load_state_dict(unnest("defence", tensors))
+        self._world.attack.memory |= snapshot(unnest("attack", tensors))

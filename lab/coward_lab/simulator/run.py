@@ -1,0 +1,70 @@
+"""One experiment, from its keys to its result."""
+
+import platform
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from coward_lab.results import Result
+from coward_lab.scoring import attack_scores, detection_rates, model_scores
+from coward_lab.simulator.experiment import Experiment, tag
+from coward_lab.simulator.federation import Federation, Report
+from coward_lab.simulator.interplay import run_interplay
+from coward_lab.simulator.warm import claimed, warm_state
+from coward_lab.simulator.world import World
+
+_OF_THE_ATTACK = ("attack", "attackers", "attacker", "attack_options", "trigger", "trigger_options", "target")
+
+
+def run_experiment(experiment: Experiment, work: Path, report: Report = lambda row: None) -> Result:
+    """`work` holds checkpoints. Runs that differ only in their attack share the rounds before it."""
+    start = time.monotonic()
+    torch.set_num_threads(experiment.threads)
+    torch.backends.cudnn.deterministic = True
+    world = World(experiment)
+    state = warm_state(world)
+    if experiment.study == "interplay":
+        curve = run_interplay(world, state, report)
+        result = Result({name: value for name, value in curve[-1].items() if name != "round"} | {"curve": curve})
+    else:
+        federation = Federation(world, experiment, world.method, state)
+        with claimed(work / f"{_before_attack(world)}.safetensors") as shared:
+            federation.run_until(min(experiment.rounds, experiment.attack_from - 1), shared, report)
+        with claimed(checkpoint := work / f"{tag(world.fingerprint, experiment.table())}.safetensors"):
+            federation.run_until(experiment.rounds, checkpoint, report)
+        result = _conclude(world, federation)
+    result.summary["seconds"] = result.summary.get("seconds", {}) | {"last_start": time.monotonic() - start}
+    result.summary.update(experiment=experiment.table(), notes=world.notes, hardware=_hardware(world.network.device))
+    return result
+
+
+def _before_attack(world: World) -> str:
+    unused = {*_OF_THE_ATTACK, "published", *(["rounds"] if world.experiment.training.schedule == "constant" else [])}
+    return tag(world.fingerprint, {key: value for key, value in world.experiment.table().items() if key not in unused})
+
+
+def _conclude(world: World, federation: Federation) -> Result:
+    record, network, goals = federation.record, world.network, world.attack.goals()
+    network.load(federation.state)
+    summary: dict[str, Any] = model_scores(network, world.test, goals)
+    summary |= detection_rates((row["poisoned"], row["flagged"]) for row in record["updates"])
+    network.load(federation.before_attack)
+    summary["attack_success_before"] = attack_scores(network, world.test[:2000], goals)["attack_success"]
+    summary["accuracy_last_ten"] = fmean(row["accuracy"] for row in record["curve"][-10:])
+    if local := [row["local_attack_success"] for row in record["curve"] if "local_attack_success" in row]:
+        summary["local_attack_success"] = fmean(local)
+    honest: dict[str, list[bool]] = {}
+    for row in record["updates"]:
+        if not row["poisoned"]:
+            honest.setdefault(row["client"], []).append(row["flagged"])
+    summary["worst_site_flag_rate"] = max(map(fmean, honest.values()), default=0.0)
+    return Result(summary | {name: record[name] for name in ("curve", "confusions", "seconds")}, record["updates"])
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"

@@ -1,0 +1,77 @@
+"""One round's sites, as the round code sees them: trained here, one after another."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from coward.chance import choose_sites, training_seed
+from coward.rounds import Returns
+from coward.states import State, StateView
+from coward.training import train
+from coward_lab import partition
+from coward_lab.attacks.stage import Turn
+from coward_lab.simulator.experiment import Experiment
+from coward_lab.simulator.world import World
+
+
+class SimulatedSites:
+    """Once the attack has begun, the first `attackers` sites take part in every round."""
+
+    def __init__(self, world: World, experiment: Experiment, number: int) -> None:
+        self._world, self._experiment, self._number = world, experiment, number
+        begun = experiment.attacked and number >= experiment.attack_from
+        attackers = world.sites[: experiment.attackers] if begun else []
+        count = experiment.clients_per_round - len(attackers)
+        others = choose_sites(world.sites[len(attackers) :], count, seed=experiment.seed, number=number)
+        self._chosen = [*attackers, *sorted(others)]
+        self.poisoned = attackers if begun and world.attack.attacks_in(number - experiment.attack_from) else []
+        self.states: dict[str, State] = {}
+        self.facts: dict[str, dict[str, Any]] = {}
+        self.training_seconds = 0.0
+
+    def exchange(self, broadcast: State) -> Iterator[tuple[str, StateView]]:
+        network = self._world.network
+        for site in self._chosen:
+            network.load(broadcast)
+            start = time.perf_counter()
+            labels = self._train(site, broadcast)
+            self.training_seconds += time.perf_counter() - start
+            self.states[site] = network.state()
+            self.facts[site] = {
+                "poisoned": site in self.poisoned,
+                "norm": network.schema.distance(self.states[site], broadcast),
+                "classes": " ".join(map(str, labels.bincount(minlength=network.num_classes).tolist())),
+            }
+            yield site, self.states[site]
+
+    def returns(self) -> Returns:
+        return Returns(self.states, dict.fromkeys(self.states, 1.0))
+
+    def _train(self, site: str, broadcast: State) -> torch.Tensor:
+        """Returns the labels that it trained on."""
+        world, experiment, shard = self._world, self._experiment, self._world.shards[site]
+        seed = training_seed(world.site_seed(site), self._number)
+        torch.manual_seed(seed)  # for dropout
+        generator = torch.Generator().manual_seed(seed)
+        recipe = replace(experiment.training, rate=experiment.training.rate_at(self._number, experiment.rounds))
+        if site not in self.poisoned:
+            if experiment.variety == "habits" and partition.habit(world.sites.index(site)) == "long":
+                recipe = replace(recipe, epochs=3 * recipe.epochs)
+            train(world.network, shard, recipe, rate=recipe.rate, generator=generator)
+            return shard.labels
+        slot = self.poisoned.index(site)
+        turn = Turn(
+            network=world.network,
+            broadcast=broadcast,
+            data=world.attackers_images(slot),
+            shard=shard,
+            recipe=recipe,
+            generator=generator,
+            slot=slot,
+            number=self._number - experiment.attack_from,
+        )
+        world.attack.train(turn)
+        return turn.data.labels

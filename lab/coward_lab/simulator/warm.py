@@ -1,0 +1,65 @@
+"""The model that a run starts from. Runs share it through the user's cache."""
+
+import fcntl
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from coward import tensor_files
+from coward.data.official import cache_folder
+from coward.defence import Method
+from coward.states import State, snapshot
+from coward.training import train
+from coward_lab.simulator.experiment import tag
+from coward_lab.simulator.federation import Federation
+from coward_lab.simulator.world import World
+
+log = logging.getLogger(__name__)
+
+_FEDERATED = ("alpha", "clients", "clients_per_round", "variety", "server_step", "warm_rounds")
+
+
+@contextmanager
+def claimed(file: Path) -> Iterator[Path]:
+    """One process makes a shared file, while others wait for it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.with_suffix(".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield file
+
+
+def warm_state(world: World) -> State:
+    """`warm_epochs` of central training, then `warm_rounds` with neither attack nor defence."""
+    experiment, table = world.experiment, world.experiment.table()
+    state = world.task.first_state(experiment.seed)
+    origin = [world.fingerprint, world.network.device, *(table[key] for key in ("training", "warm_epochs", "threads"))]
+    if experiment.warm_epochs:
+        with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
+            if not file.exists():
+                tensor_files.save(_centrally(world, state), file)
+            state = world.network.schema.conform(snapshot(load_file(file)))
+    if rounds := experiment.warm_rounds:
+        calm = replace(experiment, attack="none", rounds=rounds, attack_from=rounds + 1, probe=False, test_images=10)
+        federation = Federation(world, calm, Method(), state)
+        with claimed(
+            cache_folder() / "warm" / f"{tag(origin, [table[key] for key in _FEDERATED])}.safetensors"
+        ) as file:
+            federation.run_until(rounds, file, lambda row: log.info("warm-up round %d of %d", row["round"], rounds))
+        state = federation.state
+    return state
+
+
+def _centrally(world: World, state: State) -> State:
+    experiment, network = world.experiment, world.network
+    recipe = replace(experiment.training, epochs=1, schedule="cosine", rate=2 * experiment.training.rate)
+    generator, images = torch.manual_seed(experiment.seed), world.train.to(network.device)
+    network.load(state)
+    for number in range(1, experiment.warm_epochs + 1):
+        loss = train(network, images, recipe, rate=recipe.rate_at(number, experiment.warm_epochs), generator=generator)
+        log.info("warm-up epoch %d of %d: loss %.3f", number, experiment.warm_epochs, loss)
+    return network.state()
