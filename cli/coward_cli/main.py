@@ -11,13 +11,13 @@ import click
 import typer
 
 from coward.errors import CowardError, InputError
-from coward_cli import demo, federation, records, running, simulate, sites
+from coward_cli import demo, federation, records, report, running, simulate, sites
 from coward_cli.printing import PlainFormatter, plain
 
 COMMANDS = {
     "Run": [demo.demo, federation.init, running.serve, running.join, simulate.simulate],
     "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.release],
-    "Look": [records.status, records.verdicts, records.events, records.list_],
+    "Look": [records.status, records.verdicts, records.events, report.report, records.list_],
     "Maintain": [federation.export, federation.rollback, federation.set_, federation.renew, federation.backup],
 }
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)

@@ -1,6 +1,5 @@
 """Text for a terminal, a log or a spreadsheet. A name that someone typed stays text in each of them."""
 
-import csv
 import json
 import logging
 import sys
@@ -66,13 +65,3 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 def styled(word: str) -> Text:
     return Text(word, STYLES.get(word, ""))
-
-
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A spreadsheet would run a cell that starts like a formula, so such a cell gets a leading apostrophe."""
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(headings)
-    for row in rows:
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
-        )

@@ -1,13 +1,15 @@
 """Commands that read what a federation has recorded. Each works beside a running server."""
 
+import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from coward.errors import InputError
+from coward.spreadsheets import write_csv
 from coward_cli.options import Directory, Json, open_folder
-from coward_cli.printing import print_csv, print_json, print_table, say, styled
+from coward_cli.printing import print_json, print_table, say, styled
 
 if TYPE_CHECKING:
     from coward_server.ledger.records import VerdictRecord
@@ -33,7 +35,7 @@ def status(directory: Directory, as_json: Json = False) -> None:
     if not found.sites:
         say("No site is invited yet; see `coward invite --help`.")
         return
-    rows = [[site.name, styled(_standing(site)), _link(site, found), *site.outcomes.values()] for site in found.sites]
+    rows = [[site.name, styled(site.standing), _link(site, found), *site.outcomes.values()] for site in found.sites]
     print_table(["site", "standing", "link", *OUTCOMES], rows)
 
 
@@ -49,10 +51,6 @@ def _summary(found: "Status") -> dict[str, str | None]:
         "Planting set": found.planting_set,
         "Accuracy": None if found.accuracy is None else f"{found.accuracy:.1%}",
     }
-
-
-def _standing(site: "SiteStatus") -> str:
-    return "revoked" if site.revoked else "quarantined" if site.quarantined else "flagged" if site.flagged else "good"
 
 
 def _link(site: "SiteStatus", found: "Status") -> str:
@@ -84,15 +82,10 @@ def verdicts(
     elif as_csv:
         _verdicts_csv(found)
     elif found:
-        rows = ([item.round, item.client, styled(item.outcome), item.reason + _remark(item)] for item in found)
+        rows = ([item.round, item.client, styled(item.outcome), item.explained] for item in found)
         print_table(["round", "site", "outcome", "reason"], rows)
     else:
         say("No verdicts yet.")
-
-
-def _remark(verdict: "VerdictRecord") -> str:
-    observed = " (aggregated: observe_only)" if verdict.flagged and verdict.aggregated else ""
-    return observed + (" (undone by a rollback)" if verdict.undone else "")
 
 
 def _verdicts_csv(found: list["VerdictRecord"]) -> None:
@@ -108,7 +101,8 @@ def _verdicts_csv(found: list["VerdictRecord"]) -> None:
         "reason",
     ]
     signals = sorted({signal for verdict in found for signal in verdict.scores})
-    print_csv(
+    write_csv(
+        sys.stdout,
         columns + [f"{kind}_{signal}" for signal in signals for kind in ("score", "threshold")],
         (
             [getattr(verdict, column) for column in columns]

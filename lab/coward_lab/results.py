@@ -1,15 +1,13 @@
 """A run's result on disk: `result.json`, and `updates.csv` with a row for each site in each round."""
 
-import csv
-import io
 import json
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from coward import files
 from coward.errors import InputError
+from coward.spreadsheets import load_rows, save_rows
 
 FORMAT_VERSION = 1
 SUMMARY, UPDATES = "result.json", "updates.csv"
@@ -24,11 +22,7 @@ class Result:
         """The summary goes last, as it marks the run finished."""
         folder.mkdir(parents=True, exist_ok=True)
         if self.updates:
-            text = io.StringIO()
-            writer = csv.DictWriter(text, list({key: None for row in self.updates for key in row}), lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(self.updates)
-            files.write(folder / UPDATES, text.getvalue().encode(), files.PUBLIC)
+            save_rows(folder / UPDATES, self.updates)
         content = json.dumps({"format": FORMAT_VERSION} | self.summary, indent=1)
         files.write(folder / SUMMARY, content.encode() + b"\n", files.PUBLIC)
 
@@ -42,15 +36,4 @@ class Result:
             raise InputError(f"{file} is damaged; remove it, and run that experiment again") from None
         if version > FORMAT_VERSION:
             raise InputError(f"{file} has format version {version}; upgrade Coward to read it")
-        if not (folder / UPDATES).exists():
-            return cls(summary)
-        with (folder / UPDATES).open(encoding="utf-8-sig", newline="") as stream:
-            return cls(
-                summary, [{key: _value(text) for key, text in row.items() if text} for row in csv.DictReader(stream)]
-            )
-
-
-def _value(text: str) -> object:
-    with suppress(ValueError):
-        return float(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
+        return cls(summary, load_rows(folder / UPDATES) if (folder / UPDATES).exists() else [])

@@ -16,6 +16,10 @@ class SiteStatus:
     """On its latest scored update."""
     outcomes: dict[str, int]
 
+    @property
+    def standing(self) -> str:
+        return "revoked" if self.revoked else "quarantined" if self.quarantined else "flagged" if self.flagged else "good"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Status:

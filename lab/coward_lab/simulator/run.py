@@ -54,12 +54,16 @@ def _conclude(world: World, federation: Federation) -> Result:
     network.load(federation.before_attack)
     summary["attack_success_before"] = attack_scores(network, world.test[:2000], goals)["attack_success"]
     summary["accuracy_last_ten"] = fmean(row["accuracy"] for row in record["curve"][-10:])
-    if local := [row["local_attack_success"] for row in record["curve"] if "local_attack_success" in row]:
-        summary["local_attack_success"] = fmean(local)
+    ordinary = [row for row in record["updates"] if not row["poisoned"]]
+    for rows, columns in (
+        (record["curve"], ("local_attack_success", "watermark_strength")),
+        (ordinary, ("retention_switched", "retention_unswitched", "bias")),
+    ):
+        values = {column: [row[column] for row in rows if row.get(column) is not None] for column in columns}
+        summary |= {column: fmean(found) for column, found in values.items() if found}
     honest: dict[str, list[bool]] = {}
-    for row in record["updates"]:
-        if not row["poisoned"]:
-            honest.setdefault(row["client"], []).append(row["flagged"])
+    for row in ordinary:
+        honest.setdefault(row["client"], []).append(row["flagged"])
     summary["worst_site_flag_rate"] = max(map(fmean, honest.values()), default=0.0)
     return Result(summary | {name: record[name] for name in ("curve", "confusions", "seconds")}, record["updates"])
 

@@ -55,6 +55,11 @@ class VerdictRecord:
     calibrated: bool | None = None
     undone: bool = False
 
+    @property
+    def explained(self) -> str:
+        observed = " (aggregated: observe_only)" if self.flagged and self.aggregated else ""
+        return self.reason + observed + (" (undone by a rollback)" if self.undone else "")
+
 
 @dataclass(frozen=True, kw_only=True)
 class SiteRecord:

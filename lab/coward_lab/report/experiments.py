@@ -1,0 +1,34 @@
+"""The report on a folder of experiments."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from coward.spreadsheets import save_rows
+from coward_lab.report.charts import panels
+from coward_lab.report.labels import labeller, order
+from coward_lab.report.page import write_page
+from coward_lab.report.pictures import picture
+from coward_lab.report.runs import as_row, grouped
+from coward_lab.report.tables import beside_the_paper, scoreboards
+from coward_lab.results import Result
+
+
+def report_experiments(results: Mapping[str, Result], file: Path, advance: Callable[[int, str], object]) -> None:
+    """Writes the page, and beside it a CSV file with a row for each run."""
+    rows = sorted((as_row(name, result) for name, result in results.items()), key=order)
+    label = labeller(rows, "federation", "defence", "attack", always=("task", "defence", "attack"))
+    pictures, done = {}, 0
+    for name, members in grouped(rows, label).items():
+        pictures[name] = picture(panels([results[row["run"]] for row in members]))
+        advance(done := done + len(members), name)
+    write_page(
+        file,
+        "experiments.html",
+        runs=len(rows),
+        seeds=sorted({row["seed"] for row in rows}),
+        hardware=sorted({row["hardware"] for row in rows}),
+        notes=sorted({note for result in results.values() for note in result.summary["notes"]}),
+        tables=scoreboards(rows) + beside_the_paper(rows),
+        pictures=pictures,
+    )
+    save_rows(file.with_suffix(".csv"), rows)

@@ -1,0 +1,65 @@
+"""Finished runs as flat rows, which is also the form in which results are committed."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from coward.errors import InputError
+from coward.tables import flatten
+from coward_lab.results import SUMMARY, Result
+
+Row = dict[str, Any]
+Key = TypeVar("Key", bound=Hashable)
+
+FIGURES = (
+    "true_positive_rate",
+    "false_positive_rate",
+    "attack_success",
+    "accuracy",
+    "attack_success_all",
+    "attack_success_before",
+    "local_attack_success",
+    "accuracy_last_ten",
+    "worst_site_flag_rate",
+    "watermark_strength",
+    "first_success",
+    "first_success_switched",
+    "retention_switched",
+    "retention_unswitched",
+    "bias",
+)
+_ABOUT_THE_RUN = ("run", "seed", "published", "notes", "hardware")
+_OF_THIS_MACHINE = ("data", "device", "threads")
+
+
+def find_results(folder: Path) -> dict[str, Result]:
+    """Every result at or under `folder`, by its path from there."""
+    found = {str(file.parent.relative_to(folder)): Result.read(file.parent) for file in sorted(folder.rglob(SUMMARY))}
+    if not (found := {name: result for name, result in found.items() if "experiment" in result.summary}):
+        raise InputError(f"{folder} holds neither a federation nor results of `coward simulate`")
+    return found
+
+
+def as_row(name: str, result: Result) -> Row:
+    summary = result.summary
+    keys = flatten(summary["experiment"])
+    row: Row = {"run": name} | {key: round(summary[key], 4) for key in FIGURES if summary.get(key) is not None}
+    row |= {key: value for key, value in keys.items() if key not in _OF_THIS_MACHINE and value is not None}
+    row |= {f"seconds.{phase}": round(seconds, 1) for phase, seconds in summary["seconds"].items()}
+    return row | {"notes": "; ".join(summary["notes"]), "hardware": summary["hardware"]}
+
+
+def setting(row: Mapping[str, Any]) -> Row:
+    """The keys that make two rows the same experiment, whatever their seeds."""
+    return {
+        key: value
+        for key, value in row.items()
+        if key not in (*FIGURES, *_ABOUT_THE_RUN) and not key.startswith("seconds.")
+    }
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups: dict[Key, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
