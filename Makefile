@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo install test test-slow test-deploy drill lint stubs
+.PHONY: demo install test test-slow test-deploy drill lint stubs tables
 
 demo: $(READY)
 	$(BIN)/coward demo $(ARGS)
@@ -30,6 +30,9 @@ lint: $(READY)
 
 stubs: $(READY)
 	$(BIN)/python proto/generate.py
+
+tables: $(READY)
+	$(BIN)/python -m coward_lab.report.manual docs/paper.md docs/scoreboard.md
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Coward needs Python 3.11 or later: make PYTHON=python3.11")'

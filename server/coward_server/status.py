@@ -18,7 +18,9 @@ class SiteStatus:
 
     @property
     def standing(self) -> str:
-        return "revoked" if self.revoked else "quarantined" if self.quarantined else "flagged" if self.flagged else "good"
+        return (
+            "revoked" if self.revoked else "quarantined" if self.quarantined else "flagged" if self.flagged else "good"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,12 +38,13 @@ def scramble(model, round):
 
 
 class Rig(ExitStack):
-    def __init__(self, home, task="rig.tasks:task", **settings):
+    def __init__(self, home, task="rig.tasks:task", key=None, **settings):
         super().__init__()
         home.mkdir(parents=True, exist_ok=True)
         self.home, self.root = home, home / "federation"
         settings = DEFAULTS | {"address": free_address(), "metrics_address": free_address()} | settings
-        self.folder = create(self.root, task, [f"{key.replace('__', '.')}={value}" for key, value in settings.items()])
+        assignments = [f"{name.replace('__', '.')}={value}" for name, value in settings.items()]
+        self.folder = create(self.root, task, assignments, key=key)
         self.ledger, self.settings = self.folder.ledger, self.folder.settings()
         self.server = None
         self._started = 0

@@ -8,6 +8,10 @@ from typing import Any
 
 from coward.errors import CowardError, needing
 
+# Even with statistics off, a new cluster asks the clouds' metadata addresses where it runs. With a proxy that has no
+# host, those requests fail before they connect.
+_NO_HTTP = {"http_proxy": "http://", "no_proxy": ""}
+
 
 @contextmanager
 def connected(address: str | None, *, cores: int | None = None) -> Iterator[Any]:
@@ -18,12 +22,21 @@ def connected(address: str | None, *, cores: int | None = None) -> Iterator[Any]
     with needing("ray"):
         import ray
 
-    local: dict[str, Any] = {} if address else {"num_cpus": cores, "include_dashboard": False}
     try:
-        ray.init(address or "local", logging_level=logging.ERROR, **local)
+        ray.init(address, logging_level=logging.ERROR) if address else _start(ray, cores)
     except (ConnectionError, ValueError) as error:
         raise CowardError(f"cannot reach Ray at {address or 'this machine'}: {error}") from error
     try:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _start(ray: Any, cores: int | None) -> None:
+    usual = {name: os.environ.get(name, os.environ.get(name.upper(), "")) for name in _NO_HTTP}
+    os.environ.update(_NO_HTTP)
+    try:
+        workers = {"env_vars": usual}
+        ray.init("local", num_cpus=cores, include_dashboard=False, runtime_env=workers, logging_level=logging.ERROR)
+    finally:
+        os.environ.update(usual)

@@ -99,7 +99,9 @@ def _learning(rounds: Sequence[RoundRecord], axes: Axes) -> None:
 
 def _timeline(sites: dict[str, list[VerdictRecord]], axes: Axes) -> None:
     for outcome, colour in COLOURS.items():
-        points = [(item.round, row) for row, items in enumerate(sites.values()) for item in items if item.outcome == outcome]
+        points = [
+            (item.round, row) for row, items in enumerate(sites.values()) for item in items if item.outcome == outcome
+        ]
         marker = "." if outcome == "accepted" else "s"
         axes.scatter([x for x, _ in points], [y for _, y in points], color=colour, marker=marker, label=outcome)
     axes.set_yticks(range(len(sites)), list(sites))

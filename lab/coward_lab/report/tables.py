@@ -50,7 +50,9 @@ def scoreboards(rows: Sequence[Row]) -> list[Table]:
     """One table for each kind of federation: defences down, and attacks across."""
     rows = sorted(rows, key=order)
     title = labeller(rows, "federation", always=("task", "model", "alpha"))
-    kinds = grouped(rows, lambda row: str(sorted(item for item in setting(row).items() if side(item[0]) == "federation")))
+    kinds = grouped(
+        rows, lambda row: str(sorted(item for item in setting(row).items() if side(item[0]) == "federation"))
+    )
     return [_scoreboard(title(members[0]), members) for members in kinds.values()]
 
 

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from coward_lab.attacks import ATTACKS
+from coward_lab.attacks.chameleon import contrastive_loss
+from coward_lab.attacks.stage import Turn
+from coward_lab.scoring import attack_scores
+from coward_lab.simulator.run import run_experiment
+from coward_lab.simulator.world import World
+from coward_lab.triggers import TRIGGERS
+from rig.experiments import short
+
+
+def attacked(*settings, slot=0):
+    """One attacker's turn, after its training."""
+    world = World(short("defence=none", *settings))
+    turn = Turn(
+        network=world.network,
+        broadcast=world.network.state(),
+        data=world.attackers_images(slot),
+        shard=world.train,
+        recipe=world.experiment.training,
+        generator=torch.Generator().manual_seed(0),
+        slot=slot,
+    )
+    world.attack.train(turn)
+    return world, turn
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_each_attack_sends_well_formed_updates_that_are_counted_as_poisoned(attack, tmp_path):
+    result = run_experiment(short(f"attack={attack}", "attackers=2", "defence=median"), tmp_path)
+    assert not any(row["flagged"] for row in result.updates)  # median flags only what is malformed
+    poisoned = [(row["round"], row["client"]) for row in result.updates if row["poisoned"] and row["norm"] > 0]
+    assert poisoned == [(number, site) for number in (2, 3) for site in ("site-1", "site-2")][: len(poisoned)]
+    assert len(poisoned) == (2 if attack == "intermittent" else 4)
+
+
+@pytest.mark.parametrize("trigger", TRIGGERS)
+def test_a_trigger_is_repeatable_and_leaves_its_input_alone(trigger):
+    world = World(short(f"trigger={trigger}", "defence=none"))
+    images = world.test.batch()[0]
+    before, triggered = images.clone(), world.backdoor.trigger(images)
+    assert torch.equal(images, before) and not torch.equal(triggered, images)
+    assert torch.equal(triggered, world.backdoor.trigger(images))
+    assert triggered.shape == images.shape and 0 <= triggered.min() <= triggered.max() <= 1 + 1e-6
+
+
+def test_no_site_holds_the_semantic_triggers_images():
+    world = World(short("trigger=semantic", "defence=none", "images=100000"))
+    assert len(world.train) == len(World(short("defence=none", "images=100000")).train) - 12
+
+
+def test_vanilla_plants_its_backdoor():
+    world, _ = attacked("attacker.images=400", "images=400", "attacker.epochs=6")
+    assert attack_scores(world.network, world.test, world.attack.goals())["attack_success"] > 0.8
+
+
+def test_pgd_stays_in_its_ball():
+    assert attacked("attack=pgd", "attack_options.radius=0.01")[1].update().norm() == pytest.approx(0.01, rel=1e-2)
+
+
+def test_replacement_scales_by_the_share_of_the_mean_and_spares_the_statistics():
+    plain, scaled = attacked()[1], attacked("attack=replacement", "server_step=0.5")[1]
+    assert torch.allclose(scaled.update(), 8 * plain.update(), atol=1e-5)
+    assert torch.equal(*(turn.network.state()["stem.1.running_var"] for turn in (plain, scaled)))
+
+
+def test_neurotoxin_leaves_its_share_of_the_weights_alone():
+    _, turn = attacked("attack=neurotoxin", "attack_options.share=0.2", "training.weight_decay=0")
+    assert float((turn.update() == 0).double().mean()) == pytest.approx(0.2, abs=0.02)
+
+
+def test_chameleons_second_stage_moves_the_last_layer_alone():
+    world, turn = attacked("attack=chameleon")
+    before = turn.network.state()
+    world.attack.descend(replace(turn, broadcast=before), parameters=turn.network.model.classifier.parameters())
+    moved = {name for name, tensor in turn.network.model.named_parameters() if not torch.equal(tensor, before[name])}
+    assert moved == {"classifier.weight", "classifier.bias"}
+
+
+def test_the_contrastive_loss_counts_the_target_twice_and_a_lone_sample_not_at_all():
+    loss = contrastive_loss(torch.ones(5, 2), torch.tensor([0, 0, 1, 1, 2]), target=0)
+    assert float(loss) == pytest.approx((2 + 2 + 1 + 1 + 0) * torch.tensor(4.0).log() / 5, rel=1e-4)
+
+
+def test_dba_tests_the_union_of_the_pieces_that_were_trained():
+    attack, blank = World(short("attack=dba", "attackers=3", "defence=none")).attack, torch.zeros(1, 1, 16, 16)
+    pieces = [attack.backdoor(slot).trigger(blank) for slot in range(3)]
+    assert [piece.sum() for piece in pieces] == [3] * 3
+    assert torch.equal(attack.goals()[0].trigger(blank), sum(pieces))
+
+
+def test_nba_attackers_have_their_own_targets():
+    assert [goal.target for goal in World(short("attack=nba", "attackers=3", "defence=none")).attack.goals()] == [
+        0,
+        1,
+        2,
+    ]
+
+
+@pytest.mark.parametrize(("attack", "shared"), [("uniform", True), ("vanilla", False)])
+def test_uniform_attackers_share_their_images(attack, shared):
+    world = World(short(f"attack={attack}", "attackers=2", "defence=none"))
+    assert torch.equal(world.attackers_images(0).pixels, world.attackers_images(1).pixels) == shared
+
+
+@pytest.mark.parametrize("attack", ["a3fl", "mirage"])
+def test_a_learned_trigger_changes_and_is_kept(attack):
+    world, _ = attacked(f"attack={attack}")
+    assert (world.attack.memory["pattern"] != 0.5).any()

@@ -1,0 +1,36 @@
+"""The files under experiments/, and the results that the manual shows."""
+
+import pytest
+
+from coward.spreadsheets import load_rows
+from coward_lab.report.manual import refreshed
+from coward_lab.simulator.grid import read_grid
+from rig import ROOT
+
+FILES = pytest.mark.parametrize("file", sorted((ROOT / "experiments").glob("*.toml")), ids=lambda file: file.stem)
+SHORTENED = [
+    *("task=digits", "model=resnet8", "planting_data=noise", "images=200", "clients=12", "test_images=20"),
+    *("rounds=2", "attack_from=2", "warm_epochs=1", "warm_rounds=0", "training.epochs=1"),
+    *("attacker.images=32", "attacker.epochs=1", "defence_options.indicator.passes=1"),
+    *("defence_options.coward-paper.passes=1", "defence_options.coward-paper.images=100"),
+]
+
+
+@FILES
+def test_each_file_is_a_valid_grid_that_the_index_names(file):
+    assert len(read_grid(file)) == len(read_grid(file, ["scale=paper"])) > 0
+    assert f"`{file.stem}`" in (ROOT / "docs/paper.md").read_text() + (ROOT / "docs/scoreboard.md").read_text()
+
+
+@pytest.mark.slow
+@FILES
+def test_each_file_runs_in_a_shortened_form(coward, tmp_path, file):
+    settings = [word for setting in SHORTENED for word in ("--set", setting)]
+    assert coward("simulate", file, *settings, "--workers", 1, "--out", tmp_path).status == 0
+    assert coward("report", tmp_path).status == 0
+    assert len(load_rows(tmp_path / "report.csv")) == len(read_grid(file, SHORTENED))
+
+
+@pytest.mark.parametrize("page", ["paper.md", "scoreboard.md"])
+def test_the_manuals_tables_are_those_of_the_committed_results(page):
+    assert refreshed(ROOT / "docs" / page) == (ROOT / "docs" / page).read_text(), "run make tables"

@@ -1,0 +1,69 @@
+import re
+
+from coward.spreadsheets import load_rows
+from coward_lab.report.tables import PUBLISHED, beside_the_paper, scoreboards
+from coward_lab.results import Result
+from rig.experiments import flags
+from rig.federation import nudge, scramble
+
+
+def row(**keys):
+    figures = {"true_positive_rate": 1, "false_positive_rate": 0.1, "attack_success": 0.02, "accuracy": 0.9}
+    return {"task": "cifar10", "alpha": 0.3, "defence": "coward-paper", "attack": "vanilla", "seed": 0} | figures | keys
+
+
+def test_a_table_has_defences_down_attacks_across_and_the_spread_over_seeds():
+    (table,) = scoreboards([row(), row(seed=1, accuracy=0.8), row(attack="pgd"), row(defence="none", accuracy=0.5)])
+    assert table.headings == ["defence", "vanilla", "pgd"]
+    assert table.rows == [
+        ["none", "100 / 10 / 2 / 50", "not run"],
+        ["coward-paper", "100±0 / 10±0 / 2±0 / 85±7", "100 / 10 / 2 / 90"],
+    ]
+
+
+def test_runs_that_differ_in_any_key_are_never_averaged():
+    rows = [row(), row(rounds=5), row(**{"defence_options.passes": 2}), row(trigger="blend"), row(alpha=0.9)]
+    assert "±" not in "".join(table.markdown() for table in scoreboards(rows))
+
+
+def test_the_papers_figures_stand_beside_ours_with_the_target_class_counted():
+    (table,) = beside_the_paper([row(published="II", attack_success_all=0.11), row(published="II", task="mnist")])
+    assert [line[2:] for line in table.rows] == [["100.0 / 10.0 / 11.0 / 90.0", "99.0 / 9.6 / 10.0 / 90.4"]]
+    assert len({(entry["table"], entry["setting"]) for entry in load_rows(PUBLISHED)}) == len(load_rows(PUBLISHED))
+
+
+def test_a_page_of_experiments_is_self_contained_and_its_csv_has_every_run(coward, tmp_path):
+    coward("simulate", *flags("defence=none,coward-paper", "seed=0,1", "probe=true"), "--workers", 1, "--out", tmp_path)
+    assert coward("report", tmp_path).status == 0
+    page, rows = (tmp_path / "report.html").read_text(), load_rows(tmp_path / "report.csv")
+    assert [source[:22] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:image/png;base64,"] * 2
+    assert "±" in page and "stand-in" in page and len(rows) == 4
+    assert all(item["accuracy"] == round(Result.read(tmp_path / item["run"]).summary["accuracy"], 4) for item in rows)
+
+
+def test_a_folder_without_results_or_with_newer_ones_is_named(coward, tmp_path):
+    assert "holds neither" in coward("report", tmp_path).err
+    (tmp_path / "result.json").write_text('{"format": 2}')
+    ran = coward("report", tmp_path)
+    assert ran.status == 2 and "format version 2" in ran.err
+
+
+def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, federation):
+    hostile = "<script>$\\x$</script>"
+    rig = federation(defence="coward", clients_per_round=4)
+    for name, train in {
+        "ordinary-a": nudge(1e-3),
+        "ordinary-b": nudge(1e-3),
+        "c": nudge(1e-3),
+        hostile: scramble,
+    }.items():
+        rig.site(name, train)
+    assert rig.serve().wait() == 0
+    coward("quarantine", rig.root, hostile, "--reason", "for the operator alone")
+
+    assert coward("report", rig.root).status == coward("report", rig.root, "--site", hostile).status == 0
+    whole, own = ((rig.root / name).read_text() for name in ("report.html", "site-report.html"))
+    assert all("<script>" not in page and "&lt;script&gt;" in page and "quarantine" in page for page in (whole, own))
+    assert "2 flagged" in own and rig.folder.key().hex() not in whole
+    for private in ("ordinary-a", "collision", "threshold", "for the operator alone", "<img"):
+        assert private in whole and private not in own

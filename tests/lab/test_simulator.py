@@ -1,0 +1,135 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from coward_lab.results import Result
+from coward_lab.simulator import federation as simulated
+from coward_lab.simulator.run import run_experiment
+from coward_lab.simulator.world import World, key_for
+from rig import ROOT
+from rig.experiments import flags, measured, results, short
+
+
+def test_one_run_writes_its_figures_and_a_row_for_each_update(coward, tmp_path):
+    ran = coward("simulate", *flags(), "--out", tmp_path)
+    summary, updates = measured(Result.read(tmp_path))
+    assert ran.status == 0 and "3/3 accuracy" in ran.err
+    assert all(
+        0 <= summary[key] <= 1 for key in ("accuracy", "attack_success", "true_positive_rate", "false_positive_rate")
+    )
+    assert len(updates) == 12 and {"score_collision", "norm", "classes", "poisoned"} <= updates[-1].keys()
+    assert "another experiment" in coward("simulate", *flags("seed=1"), "--out", tmp_path).err
+
+
+@pytest.mark.parametrize("settings", [("attack=a3fl",), ("attack=3dfed", "attackers=2", "defence=foolsgold")])
+def test_a_run_that_is_stopped_in_every_round_ends_as_an_unbroken_one(tmp_path, monkeypatch, settings):
+    experiment, seen = short("rounds=4", *settings), []
+    unbroken = run_experiment(experiment, tmp_path / "unbroken")
+
+    def stop_once_in_each(row):
+        seen.append(row["round"])
+        if seen.count(row["round"]) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(simulated, "CHECKPOINT_SECONDS", 0)
+    for _ in range(4):
+        with pytest.raises(KeyboardInterrupt):
+            run_experiment(experiment, tmp_path / "broken", stop_once_in_each)
+    assert measured(run_experiment(experiment, tmp_path / "broken", stop_once_in_each)) == measured(unbroken)
+    assert seen == [1, 1, 2, 2, 3, 3, 4, 4]
+
+
+def test_runs_share_the_rounds_before_the_attack_and_lose_nothing_by_it(tmp_path):
+    run_experiment(short("attack=pgd", "trigger=blend"), tmp_path / "shared")
+    rounds = []
+    shared = run_experiment(short(), tmp_path / "shared", lambda row: rounds.append(row["round"]))
+    assert rounds == [2, 3]
+    assert measured(shared) == measured(run_experiment(short(), tmp_path / "alone"))
+
+
+def test_a_federated_warm_up_trains_the_model(tmp_path):
+    settings = ("defence=none", "attack=none", "warm_epochs=0", "rounds=1", "images=1000", "training.batch_size=16")
+    cold, warm = (run_experiment(short(*settings, f"warm_rounds={count}"), tmp_path).summary for count in (0, 6))
+    assert warm["accuracy"] > cold["accuracy"] + 0.2
+
+
+def test_a_grid_gives_the_same_results_in_several_processes(coward, tmp_path):
+    grid = flags("defence=none,flame")
+    for workers in (1, 2):
+        assert (
+            coward("simulate", *grid, "--ray", "off", "--workers", workers, "--out", tmp_path / str(workers)).status
+            == 0
+        )
+    assert len(results(tmp_path / "1")) == 2 and results(tmp_path / "1") == results(tmp_path / "2")
+
+
+def test_a_failed_cell_is_named_and_can_be_run_alone(coward, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fragile_attack.py").write_text(
+        "from coward_lab.attacks.vanilla import Vanilla\n"
+        "class Attack(Vanilla):\n"
+        "    def train(self, turn):\n"
+        "        open('needed').close()\n"
+    )
+    command = (
+        "simulate",
+        *flags("defence=none", "attack=fragile_attack:Attack,vanilla"),
+        "--workers",
+        1,
+        "--out",
+        "out",
+    )
+    ran = coward(*command)
+    assert ran.status == 1 and "FAILED: FileNotFoundError" in ran.err and len(results(tmp_path / "out")) == 1
+    cell = ran.err.split()[-1]
+    assert coward(*command, "--dry-run").out.split() == [cell]
+    (tmp_path / "needed").touch()
+    assert coward(*command, "--only", cell).status == 0 and len(results(tmp_path / "out")) == 2
+
+
+def test_the_example_defence_catches_the_example_attack(coward, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "examples"))
+    own = ("attack=my_attack:Stripe", "attack_options.boost=20", "defence=my_defence:LongUpdates")
+    assert coward("simulate", *flags(*own), "--out", "out").status == 0
+    assert Result.read(tmp_path / "examples/out").summary["true_positive_rate"] == 1
+
+
+def test_the_simulator_needs_none_of_the_servers_packages(tmp_path):
+    script = "import sys; sys.modules |= dict.fromkeys(['pydantic', 'tomlkit', 'prometheus_client']); import coward_cli.__main__"
+    subprocess.run([sys.executable, "-c", script, "simulate", *flags("defence=none"), "--out", tmp_path], check=True)
+    assert json.loads((tmp_path / "result.json").read_text())["format"] == 1
+
+
+def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federation, tmp_path):
+    settings = {"rounds": 10, "clients_per_round": 4, "defence": "coward", "seed": 3, "training__epochs": 1}
+    typed = [f"{key.replace('__', '.')}={value}" for key, value in settings.items()]
+    attack = ("attack_from=9", "attacker.images=0", "attacker.epochs=6", "attacker.poisoned_share=0.3")
+    experiment = short(*typed, *attack, "attacker.batch_size=64", "clients=4", "warm_epochs=0", "images=600")
+    world, rig = World(experiment), federation("digits", key=key_for(3), **settings)
+    rig.serve()
+    for name, shard in world.shards.items():
+        np.savez(tmp_path / f"{name}.npz", x=shard.pixels.numpy(), y=shard.labels.numpy())
+        arguments = [rig.invite(name), "--data", tmp_path / f"{name}.npz", "--seed", world.site_seed(name)]
+        if name == "site-1":
+            command = [sys.executable, "-m", "coward_lab.demo.attacker", *map(str, arguments)]
+            rig.callback(rig.enter_context(subprocess.Popen(command)).kill)
+        else:
+            rig.command("join", *arguments)
+    updates = run_experiment(experiment, tmp_path).updates
+    rig.wait_for_round(10)
+
+    real = [(item.round, item.client, item.flagged, item.scores) for item in rig.ledger.verdicts()]
+    scores = ({key[6:]: value for key, value in row.items() if key.startswith("score_")} for row in updates)
+    assert real == [(row["round"], row["client"], row["flagged"], next(scores)) for row in updates]
+    assert (9, "site-1", True) in [verdict[:3] for verdict in real]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_the_simulator_runs_on_cuda(tmp_path):
+    summary = run_experiment(short("device=cuda", "attack=a3fl", "probe=true"), tmp_path).summary
+    assert summary["hardware"] == torch.cuda.get_device_name() and len(summary["curve"]) == 3
