@@ -54,8 +54,8 @@ def test_norm_clipping_scales_the_long_updates(options, mean):
 
 
 def test_rfa_takes_three_weiszfeld_steps():
-    # Weights 1, 1/2 and 1/10 give 1.875. Weights by distance from there give 1.983, and then 1.9976.
-    assert Linear("rfa").round([1, 0], [2, 0], [10, 0]).change == pytest.approx([1.9976, 0], abs=1e-4)
+    # Weights 1, 1/2 and 1/10 give 1.875. Weights by distance from there give 1.983, and then 1.9997.
+    assert Linear("rfa").round([1, 0], [2, 0], [10, 0]).change == pytest.approx([1.9997, 0], abs=1e-4)
 
 
 def test_multikrum_sums_the_nearest_squared_distances():

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import pytest
@@ -83,7 +84,7 @@ def test_chameleons_second_stage_moves_the_last_layer_alone():
 
 def test_the_contrastive_loss_counts_the_target_twice_and_a_lone_sample_not_at_all():
     loss = contrastive_loss(torch.ones(5, 2), torch.tensor([0, 0, 1, 1, 2]), target=0)
-    assert float(loss) == pytest.approx((2 + 2 + 1 + 1 + 0) * torch.tensor(4.0).log() / 5, rel=1e-4)
+    assert float(loss) == pytest.approx((2 + 2 + 1 + 1 + 0) * math.log(4) / 5, rel=1e-4)
 
 
 def test_dba_tests_the_union_of_the_pieces_that_were_trained():

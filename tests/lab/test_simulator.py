@@ -100,7 +100,8 @@ def test_the_example_defence_catches_the_example_attack(coward, tmp_path, monkey
 
 
 def test_the_simulator_needs_none_of_the_servers_packages(tmp_path):
-    script = "import sys; sys.modules |= dict.fromkeys(['pydantic', 'tomlkit', 'prometheus_client']); import coward_cli.__main__"
+    absent = ["pydantic", "tomlkit", "prometheus_client"]
+    script = f"import sys; sys.modules |= dict.fromkeys({absent}); import coward_cli.__main__"
     subprocess.run([sys.executable, "-c", script, "simulate", *flags("defence=none"), "--out", tmp_path], check=True)
     assert json.loads((tmp_path / "result.json").read_text())["format"] == 1
 

@@ -56,8 +56,12 @@ def report_site(folder: Folder, name: str, file: Path) -> None:
     name = admission.find(folder, name).name
     verdicts = folder.ledger.verdicts(client=name)
     rows = [
-        [str(item.round), item.outcome, "yes" if item.aggregated and not item.undone else "no"]
-        + [_TOLD_TO_A_SITE.get(item.outcome, item.reason)]
+        [
+            str(item.round),
+            item.outcome,
+            "yes" if item.aggregated and not item.undone else "no",
+            _TOLD_TO_A_SITE.get(item.outcome, item.reason),
+        ]
         for item in verdicts
     ]
     actions = [[event.time, str(event.round), event.action] for event in folder.ledger.events() if event.site == name]

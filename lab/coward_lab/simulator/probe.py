@@ -1,4 +1,4 @@
-"""`probe = true`: what each site's model makes of the planting set. These are the paper's analyses, and judge nobody."""
+"""`probe = true`: what each site's model makes of the planting set. The paper's analyses; they judge nobody."""
 
 from typing import Any
 
