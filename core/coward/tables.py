@@ -50,7 +50,7 @@ def parent_of(table: MutableMapping[str, Any], key: str) -> tuple[MutableMapping
 
 def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
     """Every value, by its dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         inner = flatten(value) if isinstance(value, Mapping) else {"": value}
         flat |= {f"{key}.{name}" if name else key: item for name, item in inner.items()}

@@ -21,7 +21,7 @@ def dirichlet_shards(data: Images, sites: int, alpha: float, seed: int) -> list[
         ends = (chance.dirichlet([alpha] * sites).cumsum()[:-1] * len(rows)).round().astype(int)
         for site, part in enumerate(np.split(rows, ends)):
             owners[part] = site
-    for site in np.flatnonzero(np.bincount(owners, minlength=sites) == 0):
+    for site in np.flatnonzero(np.bincount(owners, minlength=sites) == 0).tolist():
         owners[np.flatnonzero(owners == np.bincount(owners).argmax())[:FEWEST]] = site
     return [data[torch.from_numpy(owners == site)] for site in range(sites)]
 

@@ -54,6 +54,7 @@ def test_paths_start_at_the_file(tmp_path):
         ("attack=vanilla,neurotoxine", "did you mean neurotoxin"),
         ("trigger=pixle", "did you mean pixel"),
         ("attack_options.radios=1", "unknown setting 'radios'"),
+        ("defence_options.flam.noise=1", "did you mean flame"),
         ("training.epoch=1", "did you mean epochs"),
         ("attackers=1,5", "do not fit"),
         ("attackers=0.3", "whole number"),

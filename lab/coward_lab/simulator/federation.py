@@ -63,7 +63,11 @@ class Federation:
             self.before_attack = self.state
 
         self._note_updates(number, sites, result, statistics)
-        row = {"round": number, **self._measure(number, sites), "watermark_strength": self.defence.watermark_strength}
+        row: Row = {
+            "round": number,
+            **self._measure(number, sites),
+            "watermark_strength": self.defence.watermark_strength,
+        }
         row["flagged"] = [site for site, verdict in result.verdicts.items() if verdict.flagged]
         self.record["curve"].append(row)
         defending = planting_seconds + result.seconds["inspect"] + result.seconds["aggregate"]

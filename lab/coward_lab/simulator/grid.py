@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from coward.catalogue import DATA_SETS
-from coward.errors import InputError
+from coward.defences import DEFENCES
+from coward.errors import InputError, check_names
 from coward.tables import flatten, parent_of, parse_value, read_text, split_assignment
+from coward_lab.attacks import ATTACKS
 from coward_lab.simulator.experiment import Experiment, tag
+from coward_lab.triggers import TRIGGERS
 
 MAX_CELLS = 10_000
 _KEYWORDS = {"data": ("",), "planting_data": ("", "generated", "noise", *DATA_SETS)}
@@ -33,7 +36,7 @@ def read_grid(file: Path | None, assignments: Iterable[str] = ()) -> list[Cell]:
         raise InputError("each case is a table that starts with [[case]]")
     home = file.parent if file else Path()
     typed = _located({key: _typed(key, text) for key, text in map(split_assignment, assignments)}, Path())
-    experiments = []
+    experiments: list[Experiment] = []
     for case in cases:
         values = _located(flatten(table) | flatten(case), home) | typed
         axes = {key: value if isinstance(value, list) else [value] for key, value in values.items() if value != ""}
@@ -83,10 +86,12 @@ def _experiment(values: Mapping[str, Any]) -> Experiment:
     for key, value in values.items():
         parent, name = parent_of(table, key)
         parent[name] = value.strip() if isinstance(value, str) else value
-    # As in a federation, each defence has a table of its own, so that one grid can hold several.
-    if isinstance(options := table.get("defence_options"), dict):
-        own = options.get(str(table.get("defence", "coward")), {})
-        table["defence_options"] = {key: value for key, value in options.items() if not isinstance(value, dict)} | own
+    # Each defence, attack and trigger may have a table of its own, so that one grid can hold several.
+    for kind, known in (("defence", DEFENCES), ("attack", ATTACKS), ("trigger", TRIGGERS)):
+        if isinstance(options := table.get(f"{kind}_options"), dict):
+            own = {name: options.pop(name) for name in list(options) if isinstance(options[name], dict)}
+            check_names(kind, [name for name in own if ":" not in name], known)
+            options |= own.get(str(table.get(kind, getattr(Experiment, kind))), {})
     return Experiment.from_table(table)
 
 

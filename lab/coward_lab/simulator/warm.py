@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from coward import tensor_files
 from coward.data.official import cache_folder
 from coward.defence import Method
+from coward.recipe import Recipe
 from coward.states import State, snapshot
 from coward.training import train
 from coward_lab.simulator.experiment import tag
@@ -21,7 +22,8 @@ from coward_lab.simulator.world import World
 
 log = logging.getLogger(__name__)
 
-_FEDERATED = ("alpha", "clients", "clients_per_round", "variety", "server_step", "warm_rounds")
+WARM_RATE = 0.06
+_FEDERATED = ("training", "alpha", "clients", "clients_per_round", "variety", "server_step", "warm_rounds")
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def warm_state(world: World) -> State:
     """`warm_epochs` of central training, then `warm_rounds` with neither attack nor defence."""
     experiment, table = world.experiment, world.experiment.table()
     state = world.task.first_state(experiment.seed)
-    origin = [world.fingerprint, world.network.device, *(table[key] for key in ("training", "warm_epochs", "threads"))]
+    origin = [world.fingerprint, world.network.device, _recipe(world), experiment.warm_epochs, experiment.threads]
     if experiment.warm_epochs:
         with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
             if not file.exists():
@@ -54,9 +56,13 @@ def warm_state(world: World) -> State:
     return state
 
 
+def _recipe(world: World) -> Recipe:
+    return Recipe(epochs=1, rate=WARM_RATE, schedule="cosine", augmentation=world.experiment.training.augmentation)
+
+
 def _centrally(world: World, state: State) -> State:
     experiment, network = world.experiment, world.network
-    recipe = replace(experiment.training, epochs=1, schedule="cosine", rate=2 * experiment.training.rate)
+    recipe = _recipe(world)
     generator, images = torch.manual_seed(experiment.seed), world.train.to(network.device)
     network.load(state)
     for number in range(1, experiment.warm_epochs + 1):

@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 
 from coward import planting_data
-from coward.catalogue import DATA_SETS
+from coward.catalogue import DATA_SETS, DIGITS
 from coward.data import Images, load_images
 from coward.defence import Method
 from coward.defences import PLANTING, build_method
@@ -30,6 +30,7 @@ Base = TypeVar("Base")
 
 CLIENTS, IMAGES_FOR_EACH = 100, 70
 NOISE_IMAGES = 2000
+_DIGIT_SETS = {"emnist": "EMNIST digits", "mnist": "MNIST, a stand-in for EMNIST"}
 
 
 def key_for(seed: int) -> bytes:
@@ -134,6 +135,10 @@ class World:
             return planting_data.from_path(Path(wanted), shape)
         if wanted or defence == "coward" or self.experiment.task == "digits":  # digits never needs a download
             return planting_data.generated(defence)
+        at_hand = {"cifar10": "CIFAR-10, in grey"} if tuple(self.task.classes) == DIGITS else _DIGIT_SETS
+        for name, label in at_hand.items():
+            if path := self._path(name, alone=False):
+                return PlantingData(label, _load(path, name, shape, None, "train"))
         return _of_the_paper(tuple(self.task.classes), shape)
 
     def _images(self, name: str, split: str) -> Images:
