@@ -23,8 +23,7 @@ SCALES: dict[str, dict[str, Any]] = {
         "images": 20_000,
         "test_images": 500,
         "warm_epochs": 6,
-        "attacker": {"images": 320, "epochs": 3, "batch_size": 32, "poisoned_share": 0.3, "rate": 0.02},
-        "training": {"rate": 0.01},
+        "attacker": {"images": 320, "epochs": 3, "batch_size": 32, "poisoned_share": 0.3},
     },
     "paper": {"model": "resnet18-paper", "rounds": 210, "attack_from": 11, "warm_rounds": 990, "server_step": 0.5},
 }
@@ -119,7 +118,7 @@ class Experiment:
         check_names("scale", [scale := str(table.get("scale", "laptop"))], SCALES)
         known = DATA_SETS.get(str(table.get("task", "digits")))
         base: dict[str, Any] = SCALES[scale] | ({} if known else {"model": None})
-        base["training"] = base.get("training", {}) | ({"augmentation": known.augmentation} if known else {})
+        base["training"] = {"augmentation": known.augmentation} if known else {}
         values = base | dict(table)
         for name in ("training", "attacker", *OPTION_TABLES):
             if not isinstance(table.get(name, {}), Mapping):
