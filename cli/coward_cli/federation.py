@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from coward_cli.options import Directory, Reason, open_folder
+from coward_cli.options import Directory, Reason, TaskName, open_folder
 from coward_cli.printing import say
 
 
 def init(
     directory: Directory,
-    task: Annotated[str, typer.Option(help="A name from `coward list`, or module:attribute.", show_default=False)],
+    task: TaskName,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of federation.toml. Repeat for more.")
     ] = None,
@@ -51,16 +51,20 @@ def export(
     directory: Directory,
     file: Annotated[Path, typer.Argument(help="The safetensors file to write.", show_default=False)],
     round: Annotated[int | None, typer.Option(metavar="N", help="An earlier round's model.")] = None,
-    raw: Annotated[bool, typer.Option("--raw", help="The committed bytes, with no metadata.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="The committed bytes, watermark and all.")] = False,
+    data: Annotated[
+        Path | None, typer.Option(help="Images to measure the watermark on. Default: validation_data.")
+    ] = None,
 ) -> None:
-    """Write the model as safetensors.
+    """Write the model as safetensors, with the watermark trained out.
 
     Example: `coward export fed model.safetensors`
     """
-    from coward_server import maintenance
+    from coward_server import exporting
 
-    number = maintenance.export(open_folder(directory), file.expanduser(), round, raw=raw)
+    number, note = exporting.export(open_folder(directory), file.expanduser(), round, raw=raw, data=data)
     say(f"Wrote the model of round {number} to {file}.")
+    say(note)
 
 
 def rollback(

@@ -11,17 +11,18 @@ import click
 import typer
 
 from coward.errors import CowardError, InputError
-from coward_cli import demo, federation, records, report, running, simulate, sites
-from coward_cli.printing import PlainFormatter, plain
+from coward_cli import check, demo, federation, records, report, running, simulate, sites
+from coward_cli.printing import JsonFormatter, PlainFormatter, plain
 
 COMMANDS = {
-    "Run": [demo.demo, federation.init, running.serve, running.join, simulate.simulate],
+    "Run": [demo.demo, check.check, federation.init, running.serve, running.join, simulate.simulate],
     "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.release],
     "Look": [records.status, records.verdicts, records.events, report.report, records.list_],
     "Maintain": [federation.export, federation.rollback, federation.set_, federation.renew, federation.backup],
 }
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 
+_log = logging.StreamHandler()
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, commands in COMMANDS.items():
     for command in commands:
@@ -32,8 +33,11 @@ for panel, commands in COMMANDS.items():
 def _start(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    json_logs: Annotated[bool, typer.Option("--json-logs", envvar="COWARD_JSON_LOGS", help="Log JSON lines.")] = False,
 ) -> None:
     """Federated learning that keeps backdoors out of the shared model. Try `coward demo` first."""
+    if json_logs:
+        _log.setFormatter(JsonFormatter())
     if show_version or context.invoked_subcommand is None:
         print(f"coward {version('coward-fl')}" if show_version else context.get_help())
         raise typer.Exit
@@ -43,9 +47,8 @@ def main() -> NoReturn:
     # Sites often share a machine, where torch's threads would otherwise spin while they wait for each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    handler = logging.StreamHandler()
-    handler.setFormatter(PlainFormatter())
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    _log.setFormatter(PlainFormatter())
+    logging.basicConfig(level=logging.INFO, handlers=[_log])
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         sys.exit(app(prog_name="coward", standalone_mode=False))
@@ -59,5 +62,8 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {plain(message)}", file=sys.stderr)
+    if isinstance(_log.formatter, JsonFormatter):
+        logging.getLogger(__name__).error("%s", message)
+    else:
+        print(f"error: {plain(message)}", file=sys.stderr)
     sys.exit(status)

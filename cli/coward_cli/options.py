@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The federation's folder.", show_default=False)]
 Name = Annotated[str, typer.Argument(help="The site's name.", show_default=False)]
+TaskName = Annotated[
+    str, typer.Option(help="A name from `coward list`, a torchvision model, or module:attribute.", show_default=False)
+]
 Reason = Annotated[str, typer.Option(help="Why; it goes in the ledger.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

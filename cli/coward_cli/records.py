@@ -50,7 +50,15 @@ def _summary(found: "Status") -> dict[str, str | None]:
         "Defence": ", ".join(filter(None, defence)),
         "Planting set": found.planting_set,
         "Accuracy": None if found.accuracy is None else f"{found.accuracy:.1%}",
+        "At the sites": None
+        if found.held_out_loss is None
+        else f"held-out loss {found.held_out_loss:.3f}{_weakest(found)}",
     }
+
+
+def _weakest(found: "Status") -> str:
+    lowest = sorted(found.recall.items(), key=lambda item: item[1])[:3]
+    return "; lowest recall: " + ", ".join(f"{name} {recall:.0%}" for name, recall in lowest) if lowest else ""
 
 
 def _link(site: "SiteStatus", found: "Status") -> str:
@@ -126,7 +134,10 @@ def events(directory: Directory, as_json: Json = False) -> None:
 
 
 def list_(as_json: Json = False) -> None:
-    """List the built-in tasks, attacks, triggers, defences and signals."""
+    """List the built-in tasks, attacks, triggers, defences and signals.
+
+    Example: `coward list --json`
+    """
     from coward.catalogue import DATA_SETS
     from coward.defences import DEFENCES
     from coward.signals import SIGNALS

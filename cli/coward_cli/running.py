@@ -53,6 +53,10 @@ def join(
         float | None, typer.Option(min=0, help="How long to try for an absent server. Default: 600, or 0 with --check.")
     ] = None,
     heartbeat_file: Annotated[Path | None, typer.Option(help="Touched whenever the server is heard from.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the clean final model here.")] = None,
+    evaluate: Annotated[
+        bool, typer.Option(help="Report loss and recall on the data's test split, if it has one.")
+    ] = True,
     check: Annotated[bool, typer.Option("--check", help="Test the path to the server, and train nothing.")] = False,
 ) -> None:
     """Train as one site, by the server's recipe. Exits 0 when the federation ends.
@@ -78,11 +82,21 @@ def join(
     from coward.data import Shard
     from coward_client.trainer import Site, Trainer
 
-    site = Site(data=data, shard=Shard.parse(shard), task=task, device=device, seed=seed, heartbeat_file=heartbeat_file)
+    site = Site(
+        data=data,
+        shard=Shard.parse(shard),
+        task=task,
+        device=device,
+        seed=seed,
+        heartbeat_file=heartbeat_file,
+        evaluate=evaluate,
+    )
     if threads:
         torch.set_num_threads(threads)
-    with connect(file, retry_seconds=RETRY_SECONDS if retry_seconds is None else retry_seconds) as federation:
-        if federation.finished:
+    with connect(
+        file, retry_seconds=RETRY_SECONDS if retry_seconds is None else retry_seconds, save=save
+    ) as federation:
+        if federation.finished and not save:
             log.info("the federation has finished")
         else:
             Trainer(federation, site).run()

@@ -64,6 +64,10 @@ class Attendance:
         try:
             while notice is not None:
                 if notice.HasField("finished"):
+                    with suppress(
+                        grpc.RpcError
+                    ):  # hanging up first could keep the server from counting this site as told
+                        next(notices, None)
                     return True
                 if notice.HasField("assignment"):
                     with self._changed:

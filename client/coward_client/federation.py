@@ -2,8 +2,9 @@
 
 import json
 import logging
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +12,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from coward import files
 from coward.errors import CowardError, InputError
 from coward_client import transfers
 from coward_client.attendance import Attendance
@@ -34,12 +36,18 @@ def read_invite(path: str | Path) -> Invite:
         raise InputError(str(error)) from None
 
 
-def connect(invite: str | Path, *, retry_seconds: float = RETRY_SECONDS) -> "Federation":
+def connect(
+    invite: str | Path, *, retry_seconds: float = RETRY_SECONDS, save: str | Path | None = None
+) -> "Federation":
     """Reaches the federation that the invite file names.
 
     Now, and whenever the server is lost later, it tries for `retry_seconds` and then raises `CowardError`.
+    With `save`, the final model is written to that file when the rounds end, and loaded into the site's model.
     """
-    return Federation(read_invite(invite), retry_seconds)
+    file = None if save is None else Path(save).expanduser()
+    if file and (file.is_dir() or not file.parent.is_dir()):
+        raise InputError(f"cannot save the final model as {file}; name a file in a folder that exists")
+    return Federation(read_invite(invite), retry_seconds, file)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,27 +57,36 @@ class Round:
     """The number of the last round."""
     config: dict[str, Any]
     """The server's `[training]` table, and `round_rate`, the rate that its schedule gives this round."""
-    _submit: Callable[[int | None], bool] = field(repr=False)
+    _submit: Callable[[pb.UploadStart], bool] = field(repr=False)
 
-    def submit(self, num_examples: int | None = None) -> bool:
-        """Sends the model as it is now, and returns whether the server took it. It never says what it made of it."""
+    def submit(
+        self, num_examples: int | None = None, *, loss: float | None = None, recall: Sequence[float] = ()
+    ) -> bool:
+        """Sends the model as it is now, and returns whether the server took it. It never says what it made of it.
+
+        `loss`, and `recall` for each class, say how the round's first weights did on the site's held-out images.
+        """
         if num_examples is not None and not (isinstance(num_examples, Integral) and 0 <= num_examples < 2**64):
             raise InputError(f"num_examples must be a whole number that is not negative, not {num_examples!r}")
-        return self._submit(num_examples)
+        if len(recall) and loss is None:
+            raise InputError("recall needs a loss beside it")
+        found = None if loss is None else pb.Evaluation(loss=float(loss), recall=map(float, recall))
+        return self._submit(pb.UploadStart(num_examples=num_examples, evaluation=found))
 
 
 class Federation:
     """A connection to one federation. `task`, `model`, `input_shape` and `classes` say what it trains."""
 
-    def __init__(self, invite: Invite, retry_seconds: float = RETRY_SECONDS) -> None:
-        self._link = Link(invite, retry_seconds)
+    def __init__(self, invite: Invite, retry_seconds: float = RETRY_SECONDS, save: Path | None = None) -> None:
+        self._link, self._save = Link(invite, retry_seconds), save
         try:
-            description = self._link.describe()
+            description = self._link.describe(will_collect=save is not None)
         except BaseException:
             self._link.close()
             raise
         self.site, self.task, self.model = description.site, description.task, description.model or None
         self.input_shape, self.classes = tuple(description.input_shape), list(description.classes)
+        self.model_bytes = description.model_bytes
         self.finished = description.finished
         """Whether the last round was already over when the site connected."""
         self._layout = layout_from_wire(description.tensors)
@@ -87,8 +104,16 @@ class Federation:
         from coward_client.weights import Weights
 
         weights = Weights(model, self._layout, self._file)
-        if self.finished:
-            return
+        if not self.finished:
+            yield from self._rounds(weights, on_notice)
+        if self._save and not self._link.closed:
+            transfers.collect(self._link, self._layout, self._file)
+            weights.load()
+            with files.replacing(self._save, files.PUBLIC) as part:
+                shutil.copyfile(self._file, part)
+            log.info("saved the final model as %s", self._save)
+
+    def _rounds(self, weights: "Weights", on_notice: Callable[[], object] | None) -> Iterator[Round]:
         attendance = self._attendance = self._attendance or Attendance(self._link, on_notice)
         while assignment := attendance.next_assignment():
             with suppress(Ended):
@@ -119,12 +144,13 @@ class Federation:
         weights.load()
         return True
 
-    def _submit(self, weights: "Weights", broadcast: pb.BroadcastId, num_examples: int | None) -> bool:
+    def _submit(self, weights: "Weights", broadcast: pb.BroadcastId, start: pb.UploadStart) -> bool:
         if broadcast != self._assigned or self._link.ended.is_set():
             return False
         if self._answer is None:  # only the first submission counts
             weights.save()
-            self._answer = pb.UploadStart(broadcast=broadcast, num_examples=num_examples)
+            start.broadcast.CopyFrom(broadcast)
+            self._answer = start
         with suppress(Ended):
             return self._send(self._answer)
         return False

@@ -42,12 +42,12 @@ class Link:
         self.metadata = (("authorization", f"Bearer {invite.token}"),)
         self.ended = threading.Event()
         self._retry_seconds = retry_seconds
-        self._met = False
+        self._met = self.closed = False
         self._channel = _open_channel(invite)
         self.stub: Any = FederationStub(self._channel)
 
-    def describe(self) -> pb.Description:
-        request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION)
+    def describe(self, *, will_collect: bool = False) -> pb.Description:
+        request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION, will_collect=will_collect)
         description: pb.Description = self.insist(lambda: self.stub.Describe(request, DESCRIBE_SECONDS, self.metadata))
         self._met = True
         return description
@@ -96,6 +96,7 @@ class Link:
         }.get(failure.code(), CowardError(f"a call to the server at {server} failed: {details}"))
 
     def close(self) -> None:
+        self.closed = True
         self.ended.set()
         self._channel.close()
 

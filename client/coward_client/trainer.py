@@ -7,14 +7,14 @@ from pathlib import Path
 
 import torch
 
-from coward.catalogue import DATA_SETS
 from coward.chance import training_seed
-from coward.data import Images, Shard, load_images
+from coward.data import Images, Shard, has_test_split, load_images
 from coward.devices import resolve_device
 from coward.errors import CowardError, InputError
+from coward.evaluation import evaluate
 from coward.network import Network
 from coward.recipe import Recipe
-from coward.tasks import Task, load_task
+from coward.tasks import Task, is_model_name, load_task, model_names, restore_task
 from coward.training import train
 from coward_client.federation import Federation, Round
 
@@ -31,11 +31,12 @@ class Site:
     device: str = "auto"
     seed: int | None = None
     heartbeat_file: Path | None = None
+    evaluate: bool = True
 
     def __post_init__(self) -> None:
         """Finds what can be found wrong without the server."""
         resolve_device(self.device)
-        if self.task is not None:
+        if self.task is not None and not (is_model_name(self.task) and self.task in model_names()):
             load_task(self.task)
         if self.heartbeat_file is not None:
             self.heartbeat_file.touch()
@@ -59,17 +60,24 @@ class Trainer:
             raise
         except CowardError as error:
             raise CowardError(f"{error}; name a folder or .npz file of images with --data") from error
+        self._held_out = _held_out(site, site.task or federation.task, task)
         log.info("joined as %s, with %d images on %s", federation.site, len(self.images), self.network.device)
 
     def run(self) -> None:
         """Until the federation ends."""
         alive = self._site.heartbeat_file
         for round in self._federation.rounds(self.network.model, on_notice=alive.touch if alive else None):
+            found = evaluate(self.network, self._held_out) if self._held_out else None
             start = time.monotonic()
             loss = self.train(round, self._generator(round))
-            trained = time.monotonic() - start
-            if round.submit(num_examples=len(self.images)):
-                log.info("round %d of %d: loss %.3f after %.1f s; sent", round.number, round.rounds, loss, trained)
+            trained = time.monotonic()
+            if round.submit(num_examples=len(self.images), **(vars(found) if found else {})):
+                log.info(
+                    "round %d of %d: loss %.3f after %.1f s%s; sent %.1f MB in %.1f s",
+                    *(round.number, round.rounds, loss, trained - start),
+                    f"; held-out loss {found.loss:.3f}" if found else "",
+                    *(self._federation.model_bytes / 1e6, time.monotonic() - trained),
+                )
         log.info("the federation has finished")
 
     def train(self, round: Round, generator: torch.Generator | None) -> float:
@@ -85,17 +93,23 @@ class Trainer:
         return None if seed is None else torch.Generator().manual_seed(training_seed(seed, round.number))
 
 
+def _held_out(site: Site, name: str, task: Task) -> Images | None:
+    if not (site.evaluate and has_test_split(site.data, name)):
+        return None
+    try:
+        return load_images(
+            site.data, name=name, shape=task.input_shape, classes=task.classes, split="test", shard=site.shard
+        )
+    except CowardError as error:
+        log.warning("no evaluation will be reported: %s", error)
+        return None
+
+
 def _task(federation: Federation, chosen: str | None) -> Task:
     """A module is imported only from the site's own `--task`, never on the server's word."""
-    if chosen is None and federation.task not in DATA_SETS:
+    if chosen is None and ":" in federation.task:
         raise InputError(
             f"the federation trains {federation.task!r}, which is not built in; "
             "get that module from the operator, and name it with --task"
         )
-    name = chosen or federation.task
-    task = load_task(name, federation.model if name in DATA_SETS else None)
-    if task.input_shape != federation.input_shape:
-        raise InputError(f"the task {name} takes images of shape {task.input_shape}, not {federation.input_shape}")
-    if list(task.classes) != federation.classes:
-        raise InputError(f"the task {name} does not have the federation's classes, in the federation's order")
-    return task
+    return restore_task(chosen or federation.task, federation.model, federation.input_shape, federation.classes)

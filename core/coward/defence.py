@@ -1,7 +1,7 @@
 """The life of a round, which is the same for every defence, and the steps in which defences differ."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -13,6 +13,7 @@ from coward.errors import CowardError, InputError
 from coward.states import MalformedState, Schema, State, StateView, check_values, digest, nest, snapshot, unnest
 from coward.verdict import Evidence, Verdict
 from coward.watermark.planting_set import PlantingSet
+from coward.watermark.removal import Mark
 
 FORMAT_VERSION = 1
 
@@ -45,6 +46,8 @@ class Method:
     fingerprint = ""
     """Tells apart histories and plantings that cannot be exchanged, such as those of two keys."""
     planting_set: PlantingSet | None = None
+    marks: Sequence[Mark] = ()
+    """The triggers that planting leaves in the model."""
 
     def plant(self, state: State, history: StateView) -> Planting:
         return Planting(state)
@@ -119,7 +122,7 @@ class Defence:
             name=name, broadcast=current.digest, scores={}, traces={}, norm=0.0, suspected_class=None, problem=None
         )
         try:
-            plain = self.schema.conform(state)
+            plain = self._with_frozen(self.schema.conform(state))
         except MalformedState as error:
             evidence["problem"] = f"malformed: {error}"
             return evidence
@@ -178,8 +181,14 @@ class Defence:
         if not shares:
             return self._as_given(current.before)
         broadcast, decided = current.planting.broadcast, current.next_history or {}
-        updates = Updates(self.schema, broadcast, lambda name: self.schema.conform(states[name]), shares, decided)
-        return self._as_given(self._method.combine(updates, self._step, self._history))
+
+        def read(name: str) -> State:
+            return self._with_frozen(self.schema.conform(states[name]))
+
+        combined = self._method.combine(
+            Updates(self.schema, broadcast, read, shares, decided), self._step, self._history
+        )
+        return self._as_given(self._with_frozen(combined))
 
     def close_round(self) -> None:
         """Forgets the open round's tensors and keeps what it taught. `plant` does this too."""
@@ -223,6 +232,10 @@ class Defence:
         if self._round is None:
             raise CowardError("no round is open: call plant() first")
         return self._round
+
+    def _with_frozen(self, state: State) -> State:
+        """Whatever a site did to a frozen parameter is neither scored nor aggregated."""
+        return state | {name: self._open().before[name] for name in self.schema.frozen}
 
     def _as_given(self, state: State) -> State:
         """A copy under the names that `plant` was given, so that it loads into a wrapped model too."""

@@ -68,6 +68,7 @@ class Schema:
 
     tensors: dict[str, tuple[torch.Size, torch.dtype]]
     parameters: frozenset[str]
+    frozen: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, model: nn.Module) -> "Schema":
@@ -75,6 +76,7 @@ class Schema:
         return cls(
             {name: (tensor.shape, tensor.dtype) for name, tensor in plain.state_dict().items()},
             frozenset(name for name, _ in plain.named_parameters(remove_duplicate=False)),
+            frozenset(name for name, item in plain.named_parameters(remove_duplicate=False) if not item.requires_grad),
         )
 
     def prefix(self, state: StateView) -> str:

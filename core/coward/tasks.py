@@ -3,19 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from coward.catalogue import DATA_SETS, DEFAULT_MODEL, DataSet
 from coward.errors import InputError, unknown
+from coward.initial_weights import start_from
 from coward.network import Network, Preprocess
 from coward.plugins import load_attribute
 from coward.resnet import ResNet
 from coward.states import State
+from coward.task_keys import DEFAULT_SIZE, read_size
 
 # Stage widths, and blocks in each stage.
 RESNETS = {"resnet8": ((16, 32, 64), 1), "resnet18-paper": ((32, 64, 128, 256), 2)}
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # the mean and deviation that pretrained weights expect
 
 
 @dataclass(frozen=True)
@@ -50,38 +54,96 @@ class Task:
             device=device,
         )
 
-    def first_state(self, seed: int) -> State:
+    def first_state(self, seed: int, weights: Path | None = None) -> State:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return self.network("cpu").state()
+            network = self.network("cpu")
+        return start_from(weights, network) if weights else network.state()
 
 
-def load_task(name: str, model: str | None = None) -> Task:
-    """A built-in task with the chosen `model`, or the `Task` that `module:attribute` names."""
+def load_task(
+    name: str,
+    model: str | None = None,
+    *,
+    classes: Sequence[str] | None = None,
+    image_size: Sequence[int] | None = None,
+) -> Task:
+    """A built-in task with the chosen `model`; the `Task` that `module:attribute` names; or a model by its name."""
+    if not is_model_name(name) and (classes or image_size):
+        raise InputError(f"{name} has its own classes and image size; to choose them, name a model, such as resnet18")
+    if name in DATA_SETS:
+        return _built_in(DATA_SETS[name], model or DEFAULT_MODEL)
+    if ":" not in name and name not in (names := model_names()):
+        raise unknown("task", name, [*DATA_SETS, "module:attribute", *names])
+    if model is not None:
+        raise InputError(f"the task {name} brings its own model; the model setting is for built-in tasks")
     if ":" in name:
-        if model is not None:
-            raise InputError(f"the task {name} brings its own model; the model setting is for built-in tasks")
         return _import_task(name)
-    if name not in DATA_SETS:
-        raise unknown("task", name, [*DATA_SETS, "module:attribute"])
-    return _built_in(DATA_SETS[name], model or DEFAULT_MODEL)
+    if not classes:
+        raise InputError(f"{name} needs its classes: add --set classes=cat,dog or --set classes=FOLDER")
+    shape = (3, *read_size(list(image_size or DEFAULT_SIZE)))
+    return Task(
+        _factory(name, len(classes), shape, *IMAGENET), shape, classes, None if name in RESNETS else _as_imagenet
+    )
+
+
+def is_model_name(task: str) -> bool:
+    return task not in DATA_SETS and ":" not in task
+
+
+def restore_task(name: str, model: str | None, input_shape: Sequence[int], classes: Sequence[str]) -> Task:
+    """The task of an existing federation, which says what shape and classes it must have."""
+    if is_model_name(name):
+        task = load_task(name, classes=classes, image_size=input_shape[1:])
+    else:
+        task = load_task(name, model if name in DATA_SETS else None)
+    if task.input_shape != tuple(input_shape):
+        raise InputError(f"the task {name} takes images of shape {task.input_shape}, not {tuple(input_shape)}")
+    if list(task.classes) != list(classes):
+        raise InputError(f"the task {name} does not have the federation's classes, in the federation's order")
+    return task
+
+
+def model_names() -> list[str]:
+    from torchvision import models
+
+    return [*RESNETS, *models.list_models(module=models)]
 
 
 def _built_in(data_set: DataSet, model: str) -> Task:
-    count = len(data_set.classes)
+    if model not in RESNETS and model not in (names := model_names()):
+        raise unknown("model", model, names)
+    factory = _factory(model, len(data_set.classes), data_set.shape, data_set.mean, data_set.std)
+    grey = data_set.shape[0] == 1 and model not in RESNETS
+    return Task(factory, data_set.shape, data_set.classes, _three_channels if grey else None)
+
+
+def _factory(
+    model: str, count: int, shape: tuple[int, ...], mean: Sequence[float], std: Sequence[float]
+) -> Callable[[], nn.Module]:
     if model in RESNETS:
         widths, depth = RESNETS[model]
-        factory = partial(ResNet, widths=widths, depth=depth, num_classes=count, mean=data_set.mean, std=data_set.std)
-        return Task(factory, data_set.shape, data_set.classes)
+        return partial(ResNet, widths=widths, depth=depth, num_classes=count, mean=mean, std=std)
 
     from torchvision import models
 
-    if model not in (names := models.list_models(module=models)):
-        raise unknown("model", model, [*RESNETS, *names])
-    options = {"aux_logits": False, "init_weights": True} if model in ("googlenet", "inception_v3") else {}
-    grey = data_set.shape[0] == 1
-    make = partial(models.get_model, model, num_classes=count, **options)
-    return Task(make, data_set.shape, data_set.classes, _three_channels if grey else None)
+    options: dict[str, object] = {"image_size": shape[1]} if model.startswith("vit_") else {}
+    if model in ("googlenet", "inception_v3"):
+        options = {"aux_logits": False, "init_weights": True}
+
+    def make() -> nn.Module:
+        try:
+            made: nn.Module = models.get_model(model, num_classes=count, **options)
+        except AssertionError as error:
+            raise InputError(f"{model} cannot take images of shape {shape}: {error}") from None
+        return made
+
+    return make
+
+
+def _as_imagenet(images: Tensor) -> Tensor:
+    mean, std = (images.new_tensor(values).view(3, 1, 1) for values in IMAGENET)
+    return (images - mean) / std
 
 
 def _three_channels(images: Tensor) -> Tensor:

@@ -7,10 +7,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DescribeRequest(_message.Message):
-    __slots__ = ("protocol_version",)
+    __slots__ = ("protocol_version", "will_collect")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    WILL_COLLECT_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
-    def __init__(self, protocol_version: _Optional[int] = ...) -> None: ...
+    will_collect: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., will_collect: bool = ...) -> None: ...
 
 class Description(_message.Message):
     __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes")
@@ -101,12 +103,22 @@ class UploadPart(_message.Message):
     def __init__(self, start: _Optional[_Union[UploadStart, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
 
 class UploadStart(_message.Message):
-    __slots__ = ("broadcast", "num_examples")
+    __slots__ = ("broadcast", "num_examples", "evaluation")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    EVALUATION_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     num_examples: int
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ...) -> None: ...
+    evaluation: Evaluation
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ...) -> None: ...
+
+class Evaluation(_message.Message):
+    __slots__ = ("loss", "recall")
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    loss: float
+    recall: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, loss: _Optional[float] = ..., recall: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Receipt(_message.Message):
     __slots__ = ("status", "detail")
@@ -131,3 +143,7 @@ class Rehearsal(_message.Message):
     RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
     received_bytes: int
     def __init__(self, received_bytes: _Optional[int] = ...) -> None: ...
+
+class CollectRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -59,6 +59,11 @@ class FederationStub(object):
                 request_serializer=coward__proto_dot_federation__pb2.Chunk.SerializeToString,
                 response_deserializer=coward__proto_dot_federation__pb2.Rehearsal.FromString,
                 _registered_method=True)
+        self.Collect = channel.unary_stream(
+                '/coward.v1.Federation/Collect',
+                request_serializer=coward__proto_dot_federation__pb2.CollectRequest.SerializeToString,
+                response_deserializer=coward__proto_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
 
 
 class FederationServicer(object):
@@ -100,6 +105,14 @@ class FederationServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Collect(self, request, context):
+        """The final model, with the server's watermark trained out. Fails with FAILED_PRECONDITION before the last round is
+        over. The server may take minutes to prepare it, and sends empty chunks meanwhile.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FederationServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -127,6 +140,11 @@ def add_FederationServicer_to_server(servicer, server):
                     servicer.Rehearse,
                     request_deserializer=coward__proto_dot_federation__pb2.Chunk.FromString,
                     response_serializer=coward__proto_dot_federation__pb2.Rehearsal.SerializeToString,
+            ),
+            'Collect': grpc.unary_stream_rpc_method_handler(
+                    servicer.Collect,
+                    request_deserializer=coward__proto_dot_federation__pb2.CollectRequest.FromString,
+                    response_serializer=coward__proto_dot_federation__pb2.Chunk.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -264,6 +282,33 @@ class Federation(object):
             '/coward.v1.Federation/Rehearse',
             coward__proto_dot_federation__pb2.Chunk.SerializeToString,
             coward__proto_dot_federation__pb2.Rehearsal.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Collect(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/coward.v1.Federation/Collect',
+            coward__proto_dot_federation__pb2.CollectRequest.SerializeToString,
+            coward__proto_dot_federation__pb2.Chunk.FromString,
             options,
             channel_credentials,
             insecure,

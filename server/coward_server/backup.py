@@ -14,7 +14,7 @@ from coward_server.folder import Folder
 def back_up(folder: Folder, target: Path) -> int:
     """Copies `folder` to the new folder `target`, and returns the last round in the copy.
 
-    The open round is left out, so a server that resumes from the copy plants that round again.
+    Kept evidence is left out. So is the open round, which a server that resumes from the copy plants again.
     """
     if target.exists():
         raise InputError(f"{target} already exists; name a new folder")
@@ -23,7 +23,7 @@ def back_up(folder: Folder, target: Path) -> int:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as aside:
         copy = Folder(Path(aside) / "copy")
-        live = {folder.open_round, folder.checkpoints}
+        live = {folder.open_round, folder.evidence, folder.checkpoints}
 
         def changing(parent: str, names: list[str]) -> list[str]:
             paths = (Path(parent) / name for name in names)

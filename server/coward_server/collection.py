@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from coward_server.ledger.records import EvaluationRecord
+
 
 @dataclass(frozen=True)
 class Upload:
     file: Path
     num_examples: int | None
+    evaluation: EvaluationRecord | None = None
 
 
 @dataclass(kw_only=True)

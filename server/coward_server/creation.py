@@ -69,8 +69,8 @@ def _first_model(settings: Settings) -> tuple[Subject, "State"]:
     from coward.states import check_values
     from coward.tasks import load_task
 
-    task = load_task(settings.task, settings.model)
-    state = task.first_state(settings.seed)
+    task = load_task(settings.task, settings.model, classes=settings.classes, image_size=settings.image_size)
+    state = task.first_state(settings.seed, Path(settings.initial_weights) if settings.initial_weights else None)
     check_values(state)
     shape, classes = list(task.input_shape), list(task.classes)
     model = settings.model or (DEFAULT_MODEL if settings.task in DATA_SETS else None)

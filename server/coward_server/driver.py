@@ -6,6 +6,8 @@ import time
 from coward import tensor_files
 from coward.rounds import RoundResult, run_round
 from coward_server.checkpoints import Checkpoints
+from coward_server.collection import Collection
+from coward_server.exhibits import Exhibits
 from coward_server.folder import Folder
 from coward_server.gathering import name_some
 from coward_server.inspector import Inspector
@@ -42,14 +44,17 @@ class Driver:
 
             self._roster.doing, start = f"round {number}: committing", time.perf_counter()
             verdicts = verdict_records(sites.collection, result, sites.quarantined, self._ledger.admitted())
-            record = self._commit(number, result, verdicts)
+            record = self._commit(number, result, verdicts, sites.collection)
+            Exhibits(self._folder).keep(sites.collection, [item.client for item in verdicts if item.flagged])
             inspector.state, self._roster.condition = result.state, result.condition
             self._meter.observe(result.seconds | {"commit": time.perf_counter() - start})
             self._report(record, verdicts)
             self._folder.clear_spool()
             self._checkpoints.prune(settings.keep_checkpoints)
 
-    def _commit(self, number: int, result: RoundResult, verdicts: list[VerdictRecord]) -> RoundRecord:
+    def _commit(
+        self, number: int, result: RoundResult, verdicts: list[VerdictRecord], collection: Collection
+    ) -> RoundRecord:
         """The files go first. Until the ledger's one transaction names them, a restart takes no notice of them."""
         defence = self._inspector.defence
         record = RoundRecord(
@@ -65,6 +70,7 @@ class Driver:
         )
         with self._ledger.transaction():
             self._ledger.commit(record, verdicts)
+            self._ledger.add_evaluations(item.evaluation for item in collection.uploads.values() if item.evaluation)
             self._quarantine_repeaters([verdict.client for verdict in verdicts if verdict.outcome == "flagged"])
         return record
 

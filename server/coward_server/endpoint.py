@@ -56,7 +56,7 @@ class Endpoint:
         self._roster = roster
         self._credentials = Credentials(folder, settings, meter)
         self._gate = Gate(folder.ledger, client_certificates=settings.tls.client_certificates)
-        self._service = Service(description, self._gate, roster, meter, folder.spool)
+        self._service = Service(description, self._gate, roster, meter, folder)
         self._stopping = threading.Event()
         self._tokens: set[str] = set()
         self._activity: object = None

@@ -22,6 +22,7 @@ class Folder:
         self.key_file = self.root / "key"
         self.tls = self.root / "tls"
         self.checkpoints = self.root / "checkpoints"
+        self.evidence = self.root / "evidence"
         self.open_round = self.root / "open"
         self.spool = self.open_round / "uploads"
         self.ledger = Ledger(self.root / "ledger.sqlite")
@@ -39,7 +40,7 @@ class Folder:
 
     def parts(self) -> list[Path]:
         stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.ledger.file]
-        return [*stored, self.open_round, self._lock]
+        return [*stored, self.evidence, self.open_round, self._lock]
 
     def owns(self, path: Path) -> bool:
         return any(path.resolve().is_relative_to(part.resolve()) for part in self.parts())
@@ -54,6 +55,11 @@ class Folder:
         if settings.task != subject.task or settings.model not in (None, subject.model):
             made = subject.task + (f" with {subject.model}" if subject.model else "")
             raise InputError(f"task and model cannot change: {self.root} was made for {made}")
+        if settings.classes not in (None, subject.classes) or settings.image_size not in (
+            None,
+            subject.input_shape[1:],
+        ):
+            raise InputError(f"classes and image_size cannot change after init; make a new federation, not {self.root}")
 
     def key(self) -> bytes:
         key = self.key_file.read_bytes()

@@ -11,7 +11,7 @@ from coward.defences import PLANTING, build_method
 from coward.errors import InputError
 from coward.network import Network
 from coward.states import State
-from coward.tasks import load_task
+from coward.tasks import restore_task
 from coward.training import accuracy
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
@@ -26,9 +26,7 @@ class Inspector:
     def __init__(self, folder: Folder, settings: Settings) -> None:
         subject, head, checkpoints = folder.ledger.subject(), folder.ledger.head(), Checkpoints(folder)
         checkpoints.verify(head)
-        task = load_task(subject.task, subject.model)
-        if (list(task.input_shape), list(task.classes)) != (subject.input_shape, subject.classes):
-            raise InputError(f"the task {subject.task} no longer has the input shape and classes that it had at init")
+        task = restore_task(subject.task, subject.model, subject.input_shape, subject.classes)
         self.network = task.network(settings.device)
         try:
             self.state = self.network.schema.conform(load_file(checkpoints.model_file(head.number)))

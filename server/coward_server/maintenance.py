@@ -1,12 +1,8 @@
 """The operator's actions on the federation as a whole."""
 
-import json
-import shutil
 from collections.abc import Iterable
-from pathlib import Path
 
 from coward import files
-from coward.errors import InputError
 from coward_server import settings_file
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
@@ -31,33 +27,3 @@ def roll_back(folder: Folder, number: int, reason: str = "") -> None:
     with folder.held():
         checkpoints.verify(record)
         folder.ledger.roll_back(number, reason)
-
-
-def export(folder: Folder, file: Path, number: int | None = None, *, raw: bool = False) -> int:
-    """Writes a round's model, by default the current one, and returns that round's number."""
-    checkpoints = Checkpoints(folder)
-    record = checkpoints.find(number)
-    checkpoints.verify(record, guard=False)
-    if file.is_dir():
-        raise InputError(f"{file} is a folder; name a file, such as model.safetensors")
-    if folder.owns(file):
-        raise InputError(f"{file} is part of the federation; choose another name")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    source = checkpoints.model_file(record.number)
-    if raw:
-        with files.replacing(file, files.PUBLIC) as part:
-            shutil.copyfile(source, part)
-    else:
-        from safetensors.torch import load_file
-
-        from coward import tensor_files
-
-        facts = vars(folder.ledger.subject()) | {"round": record.number}
-        metadata = {
-            name: fact if isinstance(fact, str) else json.dumps(fact)
-            for name, fact in facts.items()
-            if fact is not None
-        }
-        tensor_files.save(load_file(source), file, metadata=metadata | {"format": "pt"}, mode=files.PUBLIC)
-    folder.ledger.record("export", f"round {record.number}" + (", raw" if raw else ""))
-    return record.number

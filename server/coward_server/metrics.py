@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from coward.defences import CONDITIONS
 from coward_proto.address import Address
+from coward_server.evaluations import summarise
 from coward_server.ledger import Ledger
 from coward_server.ledger.records import OUTCOMES, SiteRecord
 from coward_server.roster import Roster
@@ -72,7 +73,8 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         connected = self._roster.connected()
         with self._ledger.transaction(write=False):
             sites = [site for site in self._ledger.sites().values() if not site.revoked]
-            return [*self._federation(sites, connected), *self._counts(sites), *self._sites(sites, connected)]
+            own = [*self._federation(sites, connected), *self._counts(sites), *self._sites(sites, connected)]
+            return [*own, *self._evaluations(sites)]
 
     def _federation(self, sites: list[SiteRecord], connected: set[str]) -> Iterator[Metric]:
         settings, head, last = self._settings, self._ledger.head(), self._ledger.round(self._ledger.last_round())
@@ -107,6 +109,19 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         for outcome in OUTCOMES:
             outcomes.add_metric([outcome], sum(verdict.outcome == outcome for verdict in verdicts))
         yield outcomes
+
+    def _evaluations(self, sites: list[SiteRecord]) -> Iterator[Metric]:
+        reported = summarise(self._ledger)
+        losses = GaugeMetricFamily(
+            "coward_client_loss", "The held-out loss that the site last reported.", labels=["client"]
+        )
+        recall = GaugeMetricFamily("coward_class_recall", "The median of the sites' held-out recall.", labels=["class"])
+        for site in sites[: self._settings.max_site_series]:
+            if site.name in reported.losses:
+                losses.add_metric([site.name], reported.losses[site.name])
+        for name, value in reported.recall.items():
+            recall.add_metric([name], value)
+        yield from (losses, recall)
 
     def _counts(self, sites: list[SiteRecord]) -> Iterator[Metric]:
         """Sites past the cap are added up under the empty name, which no site can have."""

@@ -20,6 +20,8 @@ class Roster:
         self._collection: Collection | None = None
         self._seen: set[str] = set()
         self._told: set[str] = set()
+        self._will_collect: set[str] = set()
+        self.collecting = 0
         self.finished = False
         self.doing = "starting"
         """What the driver is doing or waiting for, in words."""
@@ -83,7 +85,25 @@ class Roster:
 
     def note_told(self, site: str) -> None:
         with self._changing():
-            self._told.add(site)
+            if site not in self._will_collect:
+                self._told.add(site)
+
+    def note_intent(self, site: str, will_collect: bool) -> None:
+        """A site that wants the final model counts as told only once it has it."""
+        with self._changing():
+            (self._will_collect.add if will_collect else self._will_collect.discard)(site)
+
+    @contextmanager
+    def collection_by(self, site: str) -> Iterator[None]:
+        with self._changing():
+            self.collecting += 1
+        try:
+            yield
+            self.note_intent(site, False)
+            self.note_told(site)
+        finally:
+            with self._changing():
+                self.collecting -= 1
 
     def keep_only(self, admitted: set[str]) -> None:
         with self._changing():

@@ -15,7 +15,10 @@ from coward_proto import HEARTBEAT_SECONDS, PROTOCOL_VERSION
 from coward_proto import federation_pb2 as pb
 from coward_proto.federation_pb2_grpc import FederationServicer
 from coward_proto.tensors import CHUNK_BYTES, Assembler, MalformedStream, layout_from_wire
+from coward_server import evaluations
 from coward_server.collection import Upload
+from coward_server.exporting import FinalModel
+from coward_server.folder import Folder
 from coward_server.gate import Context, Gate
 from coward_server.metrics import Meter
 from coward_server.roster import Roster
@@ -26,13 +29,14 @@ _CLOSED = (grpc.StatusCode.NOT_FOUND, "that round is not open to this site")
 
 
 class Service(FederationServicer):
-    def __init__(self, description: pb.Description, gate: Gate, roster: Roster, meter: Meter, spool: Path) -> None:
+    def __init__(self, description: pb.Description, gate: Gate, roster: Roster, meter: Meter, folder: Folder) -> None:
         self._description = description
         self._layout = layout_from_wire(description.tensors)
         self._gate = gate
         self._roster = roster
         self._meter = meter
-        self._spool = spool
+        self._spool = folder.spool
+        self._final = FinalModel(folder)
 
     async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.Description:
         site, _ = await self._gate.identify(context)
@@ -41,6 +45,7 @@ class Service(FederationServicer):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{spoken}; ask the operator to upgrade Coward")
         description = pb.Description(site=site, finished=self._roster.finished)
         description.MergeFrom(self._description)
+        self._roster.note_intent(site, request.will_collect)
         if description.finished:
             self._roster.note_told(site)
         return description
@@ -65,10 +70,24 @@ class Service(FederationServicer):
         async with self._gate.stream("download", context) as site:
             if (file := self._roster.broadcast_file(site, request)) is None:
                 await context.abort(*_CLOSED)
-            with file.open("rb") as stream:
-                while data := await asyncio.to_thread(stream.read, CHUNK_BYTES):
-                    await context.write(pb.Chunk(data=data))
-                    self._meter.sent(len(data))
+            await self._send(file, context)
+
+    async def Collect(self, request: pb.CollectRequest, context: Context) -> None:
+        async with self._gate.stream("download", context) as site:
+            if not self._roster.finished:
+                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "the last round is not over")
+            with self._roster.collection_by(site):
+                made, waited = self._final.file(), 0
+                while not made.done():
+                    await asyncio.sleep(0.1)
+                    if (waited := waited + 1) % 100 == 0:  # keeps proxies from cutting the stream
+                        await context.write(pb.Chunk())
+                if error := made.exception():
+                    log.error("cannot prepare the final model: %s", error)
+                    await context.abort(
+                        grpc.StatusCode.FAILED_PRECONDITION, "the server cannot prepare the final model"
+                    )
+                await self._send(made.result(), context)
 
     async def Upload(self, parts: AsyncIterator[pb.UploadPart], context: Context) -> pb.Receipt:
         async with self._gate.stream("upload", context) as site:
@@ -90,7 +109,8 @@ class Service(FederationServicer):
             if file is None:
                 return pb.Receipt(status=pb.Receipt.STATUS_STALE)
             count = start.num_examples if start.HasField("num_examples") else None
-            return self._roster.deliver(site, start.broadcast, Upload(file, count))
+            evaluation = evaluations.checked(site, start, self._description.classes)
+            return self._roster.deliver(site, start.broadcast, Upload(file, count, evaluation))
 
     async def Rehearse(self, chunks: AsyncIterator[pb.Chunk], context: Context) -> pb.Rehearsal:
         async with self._gate.stream("rehearse", context):
@@ -102,6 +122,12 @@ class Service(FederationServicer):
                         grpc.StatusCode.INVALID_ARGUMENT, "send model_bytes, in chunks that are not empty"
                     )
             return pb.Rehearsal(received_bytes=received)
+
+    async def _send(self, file: Path, context: Context) -> None:
+        with file.open("rb") as stream:
+            while data := await asyncio.to_thread(stream.read, CHUNK_BYTES):
+                await context.write(pb.Chunk(data=data))
+                self._meter.sent(len(data))
 
     async def _store(self, site: str, broadcast: pb.BroadcastId, parts: AsyncIterator[pb.UploadPart]) -> Path | None:
         """The checked file, or None if the round closed first. A site's name is never part of a path."""

@@ -83,3 +83,4 @@ def _finish(folder: Folder, settings: Settings, roster: Roster) -> None:
     admitted = folder.ledger.admitted()
     latest = {verdict.client for verdict in folder.ledger.verdicts(round=last)}
     roster.wait(lambda: not roster.untold(latest) & admitted, settings.linger_seconds)
+    roster.wait(lambda: not roster.collecting, settings.deadline_seconds)

@@ -12,6 +12,7 @@ from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, unknown
 from coward.recipe import Recipe
 from coward.tables import flatten
+from coward.task_keys import read_classes, read_size
 from coward_proto.address import Address
 
 MAX_SITES = 100_000
@@ -104,8 +105,15 @@ class Tls(_Table):
 
 
 class Settings(_Table):
-    task: str = Field(description="A built-in task, or module:attribute. Fixed by init.")
+    task: str = Field(description="A built-in task, a model's name, or module:attribute. Fixed by init.")
     model: str | None = Field(default=None, description="resnet8, resnet18-paper or a torchvision name. Fixed by init.")
+    classes: Annotated[list[str], BeforeValidator(read_classes)] | None = Field(
+        default=None, description="For a task that is a model's name. Fixed by init."
+    )
+    image_size: Annotated[list[int], BeforeValidator(read_size)] | None = Field(
+        default=None, description="Its height and width. Default: 224. Fixed by init."
+    )
+    initial_weights: File | None = Field(default=None, description="A safetensors file to start from. Read by init.")
     address: Annotated[str, AfterValidator(_dialled)] = Field(
         default="127.0.0.1:8470", description="What sites dial. It goes into each invite and into the certificate."
     )
@@ -181,8 +189,11 @@ class Settings(_Table):
     @property
     def options(self) -> dict[str, Any]:
         """Those of the defence in force."""
+        return self.options_for(self.defence)
+
+    def options_for(self, defence: str) -> dict[str, Any]:
         own = {"coward": {"false_positive_budget": self.false_positive_budget}, "coward-paper": vars(self.paper)}
-        return {**own.get(self.defence, {}), **self.defence_options.get(self.defence, {})}
+        return {**own.get(defence, {}), **self.defence_options.get(defence, {})}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

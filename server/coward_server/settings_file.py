@@ -51,7 +51,7 @@ def _value(key: str, text: str) -> object:
 
 def check_paths(settings: Settings, root: Path) -> None:
     for key, value in settings.flat().items():
-        if is_path(key, value) and not (root / Path(value).expanduser()).exists():
+        if is_path(key, value) and key != "initial_weights" and not (root / Path(value).expanduser()).exists():
             raise InputError(f"{key}: no such file or folder: {value}")
 
 

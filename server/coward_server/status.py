@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from coward_server.evaluations import summarise
 from coward_server.folder import Folder
 from coward_server.ledger.records import OUTCOMES
 
@@ -15,6 +16,7 @@ class SiteStatus:
     flagged: bool
     """On its latest scored update."""
     outcomes: dict[str, int]
+    held_out_loss: float | None
 
     @property
     def standing(self) -> str:
@@ -42,6 +44,9 @@ class Status:
     watermark_strength: float | None
     planting_set: str | None
     accuracy: float | None
+    held_out_loss: float | None
+    """The median of what the sites last reported, as is each class's `recall`."""
+    recall: dict[str, float]
     sites: list[SiteStatus]
 
 
@@ -50,6 +55,7 @@ def read_status(folder: Folder) -> Status:
     with ledger.transaction(write=False):
         live = (serving and ledger.fact("activity")) or {}
         connected, counts = set(live.get("connected", ())), ledger.outcome_counts()
+        reported = summarise(ledger)
         sites = [
             SiteStatus(
                 name=site.name,
@@ -58,6 +64,7 @@ def read_status(folder: Folder) -> Status:
                 connected=site.name in connected,
                 flagged=bool((verdict := ledger.latest_verdict(site.name)) and verdict.flagged),
                 outcomes={outcome: counts[site.name][outcome] for outcome in OUTCOMES},
+                held_out_loss=reported.losses.get(site.name),
             )
             for site in ledger.sites().values()
         ]
@@ -78,5 +85,7 @@ def read_status(folder: Folder) -> Status:
             watermark_strength=head.watermark_strength,
             planting_set=ledger.fact("planting_set"),
             accuracy=head.accuracy,
+            held_out_loss=reported.loss,
+            recall=reported.recall,
             sites=sites,
         )

@@ -1,5 +1,6 @@
 """Reading labelled images from the places where people keep them."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from coward.data.images import Images, Shard
 from coward.data.official import fetch, find_official
 from coward.errors import InputError
 
-__all__ = ["Images", "Shard", "load_images"]
+__all__ = ["Images", "Shard", "class_folders", "has_test_split", "load_images"]
 
 _SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
 _WHOLE = Shard()
@@ -53,9 +54,26 @@ def _read(
         return from_arrays(read_npz(path, split), shape, classes, shard)
     if official := find_official(name, path, split):
         return from_arrays(official, shape, classes, shard)
+    return read_class_folders(_split_folder(path, split) or path, shape, classes, shard)
+
+
+def _split_folder(path: Path, split: str) -> Path | None:
     children = {child.name.lower(): child for child in subfolders(path)}
-    for candidate in _SPLIT_FOLDERS[split]:
-        # "train" is also a class of CIFAR-100; a class folder holds images, and a split holds class folders.
-        if candidate in children and subfolders(children[candidate]):
-            return read_class_folders(children[candidate], shape, classes, shard)
-    return read_class_folders(path, shape, classes, shard)
+    # "train" is also a class of CIFAR-100; a class folder holds images, and a split holds class folders.
+    return next(
+        (children[name] for name in _SPLIT_FOLDERS[split] if name in children and subfolders(children[name])), None
+    )
+
+
+def class_folders(path: Path) -> list[str]:
+    return [folder.name for folder in subfolders(_split_folder(path, "train") or path)]
+
+
+def has_test_split(path: Path | None, name: str) -> bool:
+    """Whether `load_images` finds test images there. Without any, it gives the training images for both splits."""
+    if path is None:
+        return name in DATA_SETS
+    if (path := path.expanduser()).is_dir():
+        return bool(_split_folder(path, "test") or find_official(name, path, "test"))
+    with zipfile.ZipFile(path) as archive:
+        return {"x_test.npy", "y_test.npy"} <= {member.lower() for member in archive.namelist()}

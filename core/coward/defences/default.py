@@ -30,6 +30,7 @@ class Default(Method):
     def __init__(self, watermark: SecretWatermark, signals: list[Signal], budget: float) -> None:
         self.watermark = watermark
         self.planting_set = watermark.planting_set
+        self.marks = watermark.marks
         self.fingerprint = watermark.fingerprint
         self._signals = signals
         self._budget = budget / len(signals)  # any one signal flags, so their false positives add up

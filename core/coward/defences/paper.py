@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,6 +20,7 @@ from coward.watermark.keyed import Keyed
 from coward.watermark.marks import mark
 from coward.watermark.planting import planting_passes, trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
+from coward.watermark.removal import Mark
 
 LABEL = 8
 
@@ -36,7 +38,9 @@ class Paper(Method):
         marked = base[
             keyed.permutation("watermarked", len(base))[: max(1, round(settings.watermark_share * len(base)))]
         ]
-        marked = mark(marked, settings.trigger, keyed, settings.warp_strength)
+        trigger = partial(mark, trigger=settings.trigger, keyed=keyed, warp_strength=settings.warp_strength)
+        marked = trigger(marked)
+        self.marks = [Mark(trigger, label, [torch.clone])]
         self.planting_set = PlantingSet(
             torch.cat([base, marked]),
             torch.cat([(kinds + settings.shift) % network.num_classes, torch.full((len(marked),), label)]),

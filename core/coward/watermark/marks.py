@@ -22,5 +22,7 @@ def mark(images: Tensor, trigger: str, keyed: Keyed, warp_strength: float) -> Te
     mask = {"diagonal": square.triu().tril(), "triangle": square.tril()}.get(trigger, square)
     ink = keyed.uniform("noise", channels, side, side) if trigger == "noise" else torch.ones(())
     marked = images.clone()
-    marked[..., -side:, -side:] = torch.where(mask, ink, images[..., -side:, -side:])
+    marked[..., -side:, -side:] = torch.where(
+        mask.to(images.device), ink.to(images.device), images[..., -side:, -side:]
+    )
     return marked

@@ -1,5 +1,6 @@
 """The default watermark: several secret patches, each to its own secret label, planted until they hold."""
 
+from functools import partial
 from itertools import islice
 
 import torch
@@ -13,6 +14,7 @@ from coward.watermark.keyed import Keyed
 from coward.watermark.patterns import stamp
 from coward.watermark.planting import BATCH_SIZE, planting_passes, trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
+from coward.watermark.removal import Mark
 
 IMAGES = 256
 PATCHES = 4  # an attacker who aims at one patch's label still collides with the others
@@ -20,6 +22,7 @@ RATE = 1e-3  # for Adam, whose steps do not depend on the scale of a model's gra
 REGULARISATION = 0.1
 MAX_PASSES = 8
 HOLDS_BELOW = 0.1  # cross-entropy
+_USES = ("patch", "control", "second control")
 
 
 class SecretWatermark:
@@ -28,9 +31,11 @@ class SecretWatermark:
         targets = keyed.permutation("base mapping", network.num_classes)[kinds]
         patch = keyed.permutation("patches", len(pictures)) % (2 * PATCHES)
         patch_labels = keyed.permutation("watermark labels", network.num_classes)
+        self.marks = []
         for number in range(PATCHES):
-            pictures[patch == number] = stamp(pictures[patch == number], keyed, f"patch {number}")
-            targets[patch == number] = patch_labels[number % network.num_classes]
+            trigger, *controls = (partial(stamp, keyed=keyed, purpose=f"{use} {number}") for use in _USES)
+            self.marks.append(mark := Mark(trigger, int(patch_labels[number % network.num_classes]), controls))
+            pictures[patch == number], targets[patch == number] = trigger(pictures[patch == number]), mark.label
         self.planting_set = PlantingSet(pictures, targets, patch < PATCHES).arranged(keyed, network.device)
         self.fingerprint = fingerprint(keyed, self.planting_set, images)
         self._network = network

@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
+from statistics import median
 
 from coward_lab.report.page import write_page
 from coward_lab.report.pictures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axes, picture
 from coward_lab.report.tables import Table
+from coward_lab.report.triggers import recovered_triggers
 from coward_server import admission
 from coward_server.folder import Folder
 from coward_server.ledger.records import OUTCOMES, Event, RoundRecord, VerdictRecord
@@ -42,6 +45,13 @@ def report_federation(folder: Folder, file: Path) -> None:
         uncharted=sum(bool(items) for items in by_site.values()) - len(charted),
         scores={name: chart for name, items in charted.items() if (chart := _scores(items))},
         sites=_sites(sites),
+        triggers=recovered_triggers(folder),
+        loss=picture([partial(_loss, losses)], size=(11, 2.2)) if (losses := ledger.losses()) else None,
+        recall=Table(
+            "Median recall at the sites",
+            ["class", "recall"],
+            [[name, f"{value:.1%}"] for name, value in status.recall.items()],
+        ),
         findings=Table(
             "Every update that was flagged or refused",
             ["round", "site", "outcome", "suspected class", "reason"],
@@ -99,6 +109,13 @@ def _learning(rounds: Sequence[RoundRecord], axes: Axes) -> None:
     axes.set(xlabel="round", ylim=(0, 1.02))
     axes.locator_params("x", integer=True)
     axes.legend(loc="lower right")
+
+
+def _loss(losses: Sequence[tuple[int, float]], axes: Axes) -> None:
+    medians = {number: median(loss for _, loss in items) for number, items in groupby(losses, lambda item: item[0])}
+    axes.plot(list(medians), list(medians.values()), ".-", color=BLUE)
+    axes.set(xlabel="round", ylabel="median held-out loss at the sites")
+    axes.locator_params("x", integer=True)
 
 
 def _timeline(sites: dict[str, list[VerdictRecord]], axes: Axes) -> None:

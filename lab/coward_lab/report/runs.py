@@ -29,7 +29,7 @@ FIGURES = (
     "bias",
 )
 _ABOUT_THE_RUN = ("run", "seed", "published", "notes", "hardware")
-_OF_THIS_MACHINE = ("data", "device", "threads")
+_OF_THIS_MACHINE = ("data", "device", "threads", "classes")
 
 
 def find_results(folder: Path) -> dict[str, Result]:
@@ -44,7 +44,11 @@ def as_row(name: str, result: Result) -> Row:
     summary = result.summary
     keys = flatten(summary["experiment"])
     row: Row = {"run": name} | {key: round(summary[key], 4) for key in FIGURES if summary.get(key) is not None}
-    row |= {key: value for key, value in keys.items() if key not in _OF_THIS_MACHINE and value is not None}
+    row |= {
+        key: str(value) if isinstance(value, list) else value
+        for key, value in keys.items()
+        if key not in _OF_THIS_MACHINE and value is not None
+    }
     row |= {f"seconds.{phase}": round(seconds, 1) for phase, seconds in summary["seconds"].items()}
     return row | {"notes": "; ".join(summary["notes"]), "hardware": summary["hardware"]}
 

@@ -59,6 +59,6 @@ class Campaign:
         if not (self.folder(cell) / SUMMARY).exists():
             return False
         stored, wanted = Result.read(self.folder(cell)).summary.get("experiment"), cell.experiment.table()
-        if not stored or any(wanted.get(key) != value for key, value in stored.items()):
+        if not stored or stored != wanted:
             raise InputError(f"{self.folder(cell)} holds the result of another experiment; choose another --out")
         return True

@@ -11,6 +11,7 @@ from coward.defences import check_defence
 from coward.errors import InputError, check_names, check_number
 from coward.recipe import Recipe
 from coward.tables import call_with
+from coward.task_keys import read_classes, read_size
 from coward_lab.attacks import ATTACKS
 from coward_lab.attacks.effort import Effort
 from coward_lab.triggers import TRIGGERS
@@ -54,6 +55,9 @@ class Experiment:
     task: str = "digits"
     data: str | None = None
     model: str | None = None
+    classes: list[str] | None = None
+    image_size: list[int] | None = None
+    initial_weights: str | None = None
     scale: str = "laptop"
     study: str = "federation"
     defence: str = "coward"
@@ -101,7 +105,6 @@ class Experiment:
         check_names("study", [self.study], STUDIES)
         check_names("variety", [self.variety], VARIETIES)
         for kind, name, known in (
-            ("task", self.task, DATA_SETS),
             ("attack", self.attack, ["none", *ATTACKS]),
             ("trigger", self.trigger, TRIGGERS),
             ("trigger", self.first_trigger, TRIGGERS),
@@ -119,7 +122,11 @@ class Experiment:
         known = DATA_SETS.get(str(table.get("task", "digits")))
         base: dict[str, Any] = SCALES[scale] | ({} if known else {"model": None})
         base["training"] = {"augmentation": known.augmentation} if known else {}
+        if "initial_weights" in table:
+            base |= {"warm_epochs": 0, "warm_rounds": 0}
         values = base | dict(table)
+        for name, read in (("classes", read_classes), ("image_size", read_size)):
+            values[name] = read(table[name]) if name in table else None
         for name in ("training", "attacker", *OPTION_TABLES):
             if not isinstance(table.get(name, {}), Mapping):
                 raise InputError(f"{name} must be a table of keys, not {table[name]!r}")
@@ -136,9 +143,9 @@ class Experiment:
         return self.attack != "none" and self.attackers > 0
 
     def table(self) -> dict[str, Any]:
-        """As JSON values."""
+        """As JSON values. Unset keys are left out, so that a later release's new key renames no run."""
         table: dict[str, Any] = json.loads(json.dumps(asdict(self), default=str))
-        return table
+        return {key: value for key, value in table.items() if value is not None}
 
 
 def tag(*values: object) -> str:

@@ -18,7 +18,8 @@ from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.triggers import TRIGGERS
 
 MAX_CELLS = 10_000
-_KEYWORDS = {"data": ("",), "planting_data": ("", "generated", "noise", *DATA_SETS)}
+_NEVER_AXES = ("classes", "image_size")
+_KEYWORDS = {"data": ("",), "initial_weights": ("",), "planting_data": ("", "generated", "noise", *DATA_SETS)}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,11 @@ def read_grid(file: Path | None, assignments: Iterable[str] = ()) -> list[Cell]:
     experiments: list[Experiment] = []
     for case in cases:
         values = _located(flatten(table) | flatten(case), home) | typed
-        axes = {key: value if isinstance(value, list) else [value] for key, value in values.items() if value != ""}
+        axes = {
+            key: value if isinstance(value, list) and key not in _NEVER_AXES else [value]
+            for key, value in values.items()
+            if value != ""
+        }
         if empty := [key for key, axis in axes.items() if not axis]:
             raise InputError(f"{empty[0]} is an empty list")
         if len(experiments) + math.prod(map(len, axes.values())) > MAX_CELLS:
@@ -64,7 +69,7 @@ def _typed(key: str, text: str) -> object:
     value = parse_value(text)
     if key in _KEYWORDS:
         return value if isinstance(value, str | list) else text
-    if isinstance(value, str) and re.fullmatch(r"\[.*\]|.+,.+", value):
+    if isinstance(value, str) and key not in _NEVER_AXES and re.fullmatch(r"\[.*\]|.+,.+", value):
         return [parse_value(part.strip()) for part in value.strip("[]").split(",")]
     return value
 

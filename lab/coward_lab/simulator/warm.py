@@ -38,7 +38,7 @@ def claimed(file: Path) -> Iterator[Path]:
 def warm_state(world: World) -> State:
     """`warm_epochs` of central training, then `warm_rounds` with neither attack nor defence."""
     experiment, table = world.experiment, world.experiment.table()
-    state = world.task.first_state(experiment.seed)
+    state = world.first_state
     origin = [world.fingerprint, world.network.device, _recipe(world), experiment.warm_epochs, experiment.threads]
     if experiment.warm_epochs:
         with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
@@ -49,7 +49,7 @@ def warm_state(world: World) -> State:
         calm = replace(experiment, attack="none", rounds=rounds, attack_from=rounds + 1, probe=False, test_images=10)
         federation = Federation(world, calm, Method(), state)
         with claimed(
-            cache_folder() / "warm" / f"{tag(origin, [table[key] for key in _FEDERATED])}.safetensors"
+            cache_folder() / "warm" / f"{tag(origin, [table.get(key) for key in _FEDERATED])}.safetensors"
         ) as file:
             federation.run_until(rounds, file, lambda row: log.info("warm-up round %d of %d", row["round"], rounds))
         state = federation.state

@@ -9,7 +9,7 @@ import torch
 
 from coward import planting_data
 from coward.catalogue import DATA_SETS, DIGITS
-from coward.data import Images, load_images
+from coward.data import Images, has_test_split, load_images
 from coward.defence import Method
 from coward.defences import PLANTING, build_method
 from coward.errors import InputError, check_number
@@ -43,12 +43,21 @@ class World:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.task = load_task(experiment.task, experiment.model)
+        self.task = load_task(
+            experiment.task, experiment.model, classes=experiment.classes, image_size=experiment.image_size
+        )
         self.network = self.task.network(experiment.device)
-        self.network.load(self.task.first_state(experiment.seed))
+        weights = Path(experiment.initial_weights) if experiment.initial_weights else None
+        self.first_state = self.task.first_state(experiment.seed, weights)
+        self.network.load(self.first_state)
         check_number("target", experiment.target, 0, len(self.task.classes) - 1, whole=True)
         self._whole = self._images(experiment.task, "train")
-        self.test = self._images(experiment.task, "test").sample(10**9, 0).to(self.network.device)
+        if has_test_split(self._path(experiment.task), experiment.task):
+            test = self._images(experiment.task, "test")
+        else:
+            held_out = torch.arange(len(self._whole)) % 5 == 0
+            self._whole, test = self._whole[~held_out], self._whole[held_out]
+        self.test = test.sample(10**9, 0).to(self.network.device)
         self.backdoor = self.make_backdoor(experiment.trigger, experiment.target, experiment.trigger_options)
         self.notes = [note] if (note := self.backdoor.trigger.note) else []
         self.method = self.make_method(experiment.defence, experiment.defence_options)
@@ -70,7 +79,7 @@ class World:
     @cached_property
     def fingerprint(self) -> str:
         """Of the training images and the first weights. What is shared between runs is filed under it."""
-        return digest({"x": self.train.pixels, "y": self.train.labels} | self.task.first_state(self.experiment.seed))
+        return digest({"x": self.train.pixels, "y": self.train.labels} | self.first_state)
 
     @cached_property
     def shards(self) -> dict[str, Images]:

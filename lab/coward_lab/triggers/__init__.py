@@ -3,6 +3,7 @@
 # Each is a `Trigger`, made as `Trigger(setting, **options)`, and so is a user's own `module:attribute`.
 TRIGGERS = {
     "pixel": "coward_lab.triggers.pixel:Pixel",
+    "patch": "coward_lab.triggers.patch:Patch",
     "blend": "coward_lab.triggers.blend:Blend",
     "semantic": "coward_lab.triggers.semantic:Semantic",
     "wanet": "coward_lab.triggers.wanet:Wanet",

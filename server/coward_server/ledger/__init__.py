@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping
 
+from coward_server.ledger.evaluations import EvaluationLedger
 from coward_server.ledger.records import Subject
 from coward_server.ledger.rounds import RoundLedger
 from coward_server.ledger.sites import SiteLedger
 
 
-class Ledger(SiteLedger, RoundLedger):
+class Ledger(SiteLedger, RoundLedger, EvaluationLedger):
     def subject(self) -> Subject:
         return Subject(**self.fact("subject"))
 

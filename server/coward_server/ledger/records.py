@@ -61,6 +61,15 @@ class VerdictRecord:
         return self.reason + observed + (" (undone by a rollback)" if self.undone else "")
 
 
+@dataclass(frozen=True)
+class EvaluationRecord:
+    round: int
+    client: str
+    loss: float
+    recall: list[float | None]
+    """For each class, or for none."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class SiteRecord:
     name: str

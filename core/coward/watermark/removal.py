@@ -1,0 +1,65 @@
+"""A watermark is a backdoor of the server's own. This measures its effect on ordinary images, and trains it out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from coward.network import Network
+from coward.states import State
+from coward.watermark.planting import trainable
+
+NEGLIGIBLE = 0.01
+MARGIN = 0.2  # a trigger also scatters the logit, so a mean shift of nothing would still divert some images
+RATE, BATCH_SIZE, STEPS, PULL = 3e-4, 32, 100, 0.2
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One of a watermark's triggers, with its label."""
+
+    trigger: Callable[[Tensor], Tensor]
+    label: int
+    controls: Sequence[Callable[[Tensor], Tensor]]
+    """Triggers of the same kind that were never planted."""
+
+
+def effect(network: Network, marks: Sequence[Mark], images: Tensor) -> float:
+    """The share of images that a trigger sends to its label, beyond those that its controls do. A mean over marks."""
+
+    def share(alter: Callable[[Tensor], Tensor], label: int) -> float:
+        return float((network.logits(alter(images)).argmax(dim=1) == label).double().mean())
+
+    return fmean(
+        share(mark.trigger, mark.label) - fmean(share(control, mark.label) for control in mark.controls)
+        for mark in marks
+    )
+
+
+def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor) -> State:
+    """Trains until no trigger raises its label's logit, on average, while plain images keep their answers.
+
+    It needs no labels.
+    """
+    network.load(state)
+    images, generator = images.to(network.device), torch.Generator().manual_seed(0)
+    answers = network.logits(images)
+    optimiser = torch.optim.Adam(trainable(network), lr=RATE)
+    for step in range(STEPS):
+        optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 5, 1 - step / STEPS)
+        rows = torch.randint(len(images), (BATCH_SIZE,), generator=generator)
+        parts = images[rows].tensor_split(len(marks))
+        triggered = [mark.trigger(part) for mark, part in zip(marks, parts, strict=True)]
+        plain, altered = network(torch.cat([*parts, *triggered])).chunk(2)
+        shifts = (altered - plain).tensor_split(len(marks))
+        pulls = torch.stack(
+            [shift[:, mark.label].mean() - shift.mean() for mark, shift in zip(marks, shifts, strict=True)]
+        )
+        optimiser.zero_grad()
+        (functional.mse_loss(plain, answers[rows]) + PULL * (pulls + MARGIN).relu().mean()).backward()
+        optimiser.step()
+    cleaned = network.state()
+    return cleaned if all(tensor.isfinite().all() for tensor in cleaned.values()) else state
