@@ -1,0 +1,40 @@
+"""What becomes of the model: evaluation at the sites, the final copy, and the clean export."""
+
+import math
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from coward_client import connect
+from coward_server.evaluations import summarise
+from rig import PATIENCE, tasks
+
+
+def test_evaluations_reach_the_metrics_and_nonsense_is_dropped_without_a_verdict(federation, coward):
+    rig = federation(clients_per_round=1, quorum=1, rounds=4)
+    rig.serve()
+    with connect(rig.invite("a")) as site:
+        rounds = site.rounds(tasks.small())
+        assert next(rounds).submit(loss=0.5, recall=[0.25, 7, math.nan, *[1] * 7])
+        assert next(rounds).submit(loss=math.inf)
+        assert rig.outcomes(2) == {"a": "accepted"}
+        assert rig.metric("coward_client_loss", client="a") == [0.5]
+        assert rig.metric("coward_class_recall") == [0.25, *[1] * 7]
+        assert "held-out loss 0.500; lowest recall: 0 25%" in coward("status", rig.root).out
+        assert next(rounds).submit(loss=0.25, recall=[1, 1])
+        rig.wait_for_round(3)
+        assert (summarise(rig.ledger).loss, summarise(rig.ledger).recall) == (0.25, {})
+
+
+@pytest.mark.parametrize("defence", ["none", "coward"])
+def test_each_site_saves_the_model_that_export_writes(federation, coward, defence):
+    rig, model = federation(defence=defence), tasks.small()
+    own = rig.site("a", model=model, save=rig.home / "a.safetensors")
+    joined = rig.join("b", "--save", rig.home / "b.safetensors")
+    assert (rig.serve().wait(), own.result(PATIENCE), joined.wait()) == (0, [1, 2], 0)
+    assert coward("export", rig.root, rig.home / "export.safetensors").status == 0
+    exported = load_file(rig.home / "export.safetensors")
+    for state in (model.state_dict(), *(load_file(rig.home / f"{name}.safetensors") for name in "ab")):
+        torch.testing.assert_close(dict(state), exported)
+    assert exported["4.weight"].equal(rig.model(2)["4.weight"]) == (defence == "none")
