@@ -57,6 +57,12 @@ def _check_keys(table: Mapping[str, object], known: list[str]) -> None:
             raise unknown("key", key, known)
 
 
+def _by_defence(table: object) -> object:
+    if isinstance(table, Mapping):
+        _check_keys(table, [key for key in table if key not in Settings.model_fields])
+    return table
+
+
 Bound = Annotated[str, AfterValidator(_address)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Count = Annotated[int, Field(ge=1, le=MAX_SITES)]
@@ -173,7 +179,7 @@ class Settings(_Table):
     paper: Annotated[PaperSettings, _table_of(PaperSettings)] = Field(
         default=PaperSettings(), description="For coward-paper."
     )
-    defence_options: dict[str, dict[str, Any]] = Field(
+    defence_options: Annotated[dict[str, dict[str, Any]], BeforeValidator(_by_defence)] = Field(
         default={}, description="A table for each other defence, such as [defence_options.flame]."
     )
 

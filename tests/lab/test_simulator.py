@@ -109,7 +109,13 @@ def test_the_simulator_needs_none_of_the_servers_packages(tmp_path):
 def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federation, tmp_path):
     settings = {"rounds": 10, "clients_per_round": 4, "defence": "coward", "seed": 3, "training__epochs": 1}
     typed = [f"{key.replace('__', '.')}={value}" for key, value in settings.items()]
-    attack = ("attack_from=9", "attacker.images=0", "attacker.epochs=6", "attacker.poisoned_share=0.3")
+    attack = (
+        "attack_from=9",
+        "attacker.images=0",
+        "attacker.epochs=6",
+        "attacker.poisoned_share=0.3",
+        "attacker.decay=1",
+    )
     experiment = short(*typed, *attack, "attacker.batch_size=64", "clients=4", "warm_epochs=0", "images=600")
     world, rig = World(experiment), federation("digits", key=key_for(3), **settings)
     rig.serve()
