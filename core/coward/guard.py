@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from coward.defence import Defence
 from coward.defences import build_method
-from coward.errors import unknown
+from coward.errors import InputError, unknown
 from coward.network import Network, Preprocess
+from coward.states import State, StateView, snapshot
+from coward.watermark.removal import remove
 
 PROFILES = {"default": "coward", "paper": "coward-paper"}
 
@@ -52,3 +54,14 @@ class Coward(Defence):
         super().__init__(
             network.schema, build_method(PROFILES[profile], network, key, options), server_step=server_step
         )
+        self._network = network
+
+    def clean(self, state: StateView, images: Tensor | None = None) -> State:
+        """The final `state`, with the watermark's effect on ordinary images trained out.
+
+        `images` are a few hundred of the task's own, as floats in [0, 1]. Without them it makes synthetic ones.
+        """
+        if images is not None and not (len(images) and images.shape[1:] == self._network.input_shape):
+            raise InputError(f"images must be a batch of shape {self._network.input_shape}, not {tuple(images.shape)}")
+        cleaned = remove(self._network, snapshot(self.schema.conform(state)), self._method.marks, images)
+        return {self.schema.prefix(state) + name: tensor for name, tensor in cleaned.items()}

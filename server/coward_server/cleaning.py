@@ -7,7 +7,6 @@ from safetensors.torch import load_file
 
 from coward.data import Images, load_images
 from coward.defences import build_method
-from coward.inversion import dream
 from coward.network import Network
 from coward.states import State
 from coward.tasks import restore_task
@@ -18,7 +17,7 @@ from coward_server.folder import Folder
 
 log = logging.getLogger(__name__)
 
-MOST_IMAGES, FEWEST_IMAGES, DREAMS = 2000, 100, 192
+MOST_IMAGES, FEWEST_IMAGES = 2000, 100
 TOLERATED_LOSS = 0.02  # of accuracy
 
 
@@ -38,9 +37,8 @@ def clean_state(folder: Folder, number: int, data: Path | None = None) -> tuple[
         images = load_images(path, name=subject.task, shape=task.input_shape, classes=task.classes, split="test")
         if len(images) >= FEWEST_IMAGES:
             return _measured(network, state, marks, images.sample(MOST_IMAGES, 0))
-    network.load(state)
     note = f"The watermark was trained out, on synthetic images. Measuring its effect takes {FEWEST_IMAGES} real ones."
-    return remove(network, state, marks, dream(network, DREAMS)), note
+    return remove(network, state, marks), note
 
 
 def _measured(network: Network, state: State, marks: list[Mark], images: Images) -> tuple[State, str]:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from coward.inversion import dream
 from coward.network import Network
 from coward.states import State
 from coward.watermark.planting import trainable
 
-NEGLIGIBLE = 0.01
+NEGLIGIBLE, DREAMS = 0.01, 192
 MARGIN = 0.2  # a trigger also scatters the logit, so a mean shift of nothing would still divert some images
 RATE, BATCH_SIZE, STEPS, PULL = 3e-4, 32, 100, 0.2
 
@@ -39,13 +40,14 @@ def effect(network: Network, marks: Sequence[Mark], images: Tensor) -> float:
     )
 
 
-def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor) -> State:
+def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor | None = None) -> State:
     """Trains until no trigger raises its label's logit, on average, while plain images keep their answers.
 
-    It needs no labels.
+    It needs no labels, and with no images it makes its own.
     """
     network.load(state)
-    images, generator = images.to(network.device), torch.Generator().manual_seed(0)
+    images = dream(network, DREAMS) if images is None else images.to(network.device)
+    generator = torch.Generator().manual_seed(0)
     answers = network.logits(images)
     optimiser = torch.optim.Adam(trainable(network), lr=RATE)
     for step in range(STEPS):
