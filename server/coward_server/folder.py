@@ -36,6 +36,7 @@ class Folder:
                 raise InputError(f"{folder.ledger.file} is missing; restore the folder from a backup")
             raise InputError(f"{root} is not a federation's folder; make one with `coward init`")
         folder.ledger.check_version()
+        folder.ledger.ensure_evaluations()
         return folder
 
     def parts(self) -> list[Path]:

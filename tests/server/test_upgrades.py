@@ -47,3 +47,11 @@ def test_a_newer_format_is_refused_by_name(coward, stored):
     for command in ("status", "serve"):
         ran = coward(command, stored / "federation")
         assert ran.status == 2 and "format version 99; upgrade Coward" in ran.err
+
+
+def test_a_ledger_with_no_table_of_evaluations_opens_whole(coward, stored):
+    before = [coward(command, stored / "federation", "--json") for command in ("status", "verdicts", "events")]
+    with closing(sqlite3.connect(stored / "federation" / "ledger.sqlite")) as ledger:
+        ledger.execute("DROP TABLE evaluations")
+    after = [coward(command, stored / "federation", "--json") for command in ("status", "verdicts", "events")]
+    assert after == before and [ran.status for ran in after] == [0, 0, 0]

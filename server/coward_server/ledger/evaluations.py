@@ -6,8 +6,25 @@ from collections.abc import Iterable
 from coward_server.ledger.database import Database
 from coward_server.ledger.records import EvaluationRecord
 
+_TABLE = """CREATE TABLE IF NOT EXISTS evaluations (
+    round INTEGER NOT NULL REFERENCES rounds,
+    client TEXT NOT NULL REFERENCES sites,
+    loss REAL NOT NULL,
+    recall TEXT NOT NULL,
+    PRIMARY KEY (client, round)
+)"""
+
 
 class EvaluationLedger(Database):
+    def create(self) -> None:
+        super().create()
+        self.ensure_evaluations()
+
+    def ensure_evaluations(self) -> None:
+        """A ledger of format 1 may lack the table. One that has it is only read."""
+        if not self.query("SELECT 1 FROM sqlite_master WHERE name = 'evaluations'"):
+            self.change(_TABLE)
+
     def add_evaluations(self, records: Iterable[EvaluationRecord]) -> None:
         with self.transaction() as connection:
             rows = ((item.round, item.client, item.loss, json.dumps(item.recall)) for item in records)

@@ -49,14 +49,6 @@ CREATE TABLE verdicts (
 );
 CREATE INDEX verdicts_by_client ON verdicts (client, round, outcome, flagged);
 
-CREATE TABLE evaluations (
-    round INTEGER NOT NULL REFERENCES rounds,
-    client TEXT NOT NULL REFERENCES sites,
-    loss REAL NOT NULL,
-    recall TEXT NOT NULL,
-    PRIMARY KEY (client, round)
-);
-
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
     time TEXT NOT NULL,
