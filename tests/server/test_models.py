@@ -38,3 +38,5 @@ def test_each_site_saves_the_model_that_export_writes(federation, coward, defenc
     for state in (model.state_dict(), *(load_file(rig.home / f"{name}.safetensors") for name in "ab")):
         torch.testing.assert_close(dict(state), exported)
     assert exported["4.weight"].equal(rig.model(2)["4.weight"]) == (defence == "none")
+    if defence == "none":
+        torch.testing.assert_close(exported, rig.model(2))
