@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch.nn import functional
 
 from coward.data.images import Images
 from coward.network import Network
+from coward.training import logits_for
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,7 @@ class Evaluation:
 
 
 def evaluate(network: Network, data: Images) -> Evaluation:
-    batches = (data.batch(rows, network.device)[0] for rows in torch.arange(len(data)).split(256))
-    logits, labels = torch.cat([network.logits(images) for images in batches]).cpu(), data.labels.cpu()
+    logits, labels = logits_for(network, data), data.labels.cpu()
     hits = labels.bincount((logits.argmax(dim=1) == labels).double(), network.num_classes)
     recall = hits / labels.bincount(minlength=network.num_classes)
     return Evaluation(float(functional.cross_entropy(logits, labels)), recall.tolist())

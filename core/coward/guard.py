@@ -64,4 +64,5 @@ class Coward(Defence):
         if images is not None and not (len(images) and images.shape[1:] == self._network.input_shape):
             raise InputError(f"images must be a batch of shape {self._network.input_shape}, not {tuple(images.shape)}")
         cleaned = remove(self._network, snapshot(self.schema.conform(state)), self._method.marks, images)
-        return {self.schema.prefix(state) + name: tensor for name, tensor in cleaned.items()}
+        prefix = self.schema.prefix(state)
+        return {prefix + name: tensor for name, tensor in cleaned.items()}

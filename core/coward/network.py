@@ -97,15 +97,15 @@ class Network:
     @contextmanager
     def using(self, statistics: Statistics) -> Iterator[None]:
         """Switches batch norm alone. Dropout stays off, so that a measurement is repeatable."""
-        tracking = [layer.track_running_stats for layer in self._norms.values()]
+        before = [(layer.training, layer.track_running_stats) for layer in self._norms.values()]
         for layer in self._norms.values():
             layer.train(statistics != "running")
             layer.track_running_stats &= statistics != "batch"
         try:
             yield
         finally:
-            for layer, tracked in zip(self._norms.values(), tracking, strict=True):
-                layer.eval()
+            for layer, (training, tracked) in zip(self._norms.values(), before, strict=True):
+                layer.train(training)
                 layer.track_running_stats = tracked
 
     @contextmanager

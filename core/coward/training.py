@@ -38,10 +38,14 @@ def epoch(data: Images, recipe: Recipe, device: torch.device, generator: torch.G
         yield augment(images, recipe.augmentation, generator), labels
 
 
-def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-    """The loaded state's class for each image, after `alter` if it is given."""
+def logits_for(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    """The loaded state's logits for each image, after `alter` if it is given."""
     batches = (data.batch(indices, network.device)[0] for indices in torch.arange(len(data)).split(256))
-    return torch.cat([network.logits(alter(images) if alter else images).argmax(dim=1) for images in batches]).cpu()
+    return torch.cat([network.logits(alter(images) if alter else images) for images in batches]).cpu()
+
+
+def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    return logits_for(network, data, alter).argmax(dim=1)
 
 
 def accuracy(network: Network, data: Images) -> float:

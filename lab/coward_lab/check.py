@@ -4,7 +4,9 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
+
+from sklearn.metrics import roc_auc_score
 
 from coward.catalogue import DATA_SETS
 from coward.defence import Defence
@@ -12,7 +14,7 @@ from coward.defences import build_method, is_weak
 from coward.errors import InputError
 from coward.network import Network
 from coward.tasks import load_task
-from coward_lab.scoring import detection_rates
+from coward_lab.scoring import detection_rates, score_columns, suspicions
 from coward_lab.simulator.experiment import Experiment
 from coward_lab.simulator.federation import Federation, Report, Row
 from coward_lab.simulator.world import World, key_for
@@ -94,11 +96,11 @@ def _findings(network: Network, defence: Defence, seconds: float) -> Findings:
 
 def _separation(updates: list[Row]) -> dict[str, dict[str, float]]:
     found = {}
-    for column in sorted({key for row in updates for key in row if key.startswith("score_")}):
-        honest, bad = ([row[column] for row in updates if column in row and row["poisoned"] == kind] for kind in (0, 1))
+    for column in score_columns(updates):
+        scored = [row for row in updates if column in row]
+        honest, bad = ([row[column] for row in scored if row["poisoned"] == kind] for kind in (0, 1))
         if honest and bad:
-            above = fmean((first > second) + (first == second) / 2 for first in bad for second in honest)
-            separation = 1 - above if column == "score_retention" else above
+            separation = float(roc_auc_score([row["poisoned"] for row in scored], suspicions(scored, column)))
             found[column[6:]] = {"honest": median(honest), "backdoored": median(bad), "separation": separation}
     return found
 

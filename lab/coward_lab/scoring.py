@@ -1,7 +1,8 @@
 """How a defence did, measured by someone who knows who attacked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 from coward.data import Images
 from coward.network import Network
@@ -31,3 +32,12 @@ def detection_rates(updates: Iterable[tuple[bool, bool | None]]) -> dict[str, fl
             flags[poisoned].append(flagged)
     true, false = (sum(flags[kind]) / max(1, len(flags[kind])) for kind in (True, False))
     return {"true_positive_rate": true, "false_positive_rate": false}
+
+
+def score_columns(updates: Iterable[Mapping[str, Any]]) -> list[str]:
+    return sorted({key for row in updates for key in row if key.startswith("score_")})
+
+
+def suspicions(updates: Iterable[Mapping[str, Any]], column: str) -> list[float]:
+    """A column's scores, turned so that higher is more suspicious. Retention alone is suspicious when low."""
+    return [-row[column] if column == "score_retention" else row[column] for row in updates]

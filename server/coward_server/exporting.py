@@ -27,9 +27,9 @@ def export(
     if raw:
         with files.replacing(file, files.PUBLIC) as part:
             shutil.copyfile(checkpoints.model_file(record.number), part)
-    note = (
-        "These are the committed bytes, with any watermark." if raw else _write_clean(folder, record.number, file, data)
-    )
+        note = "These are the committed bytes, with any watermark."
+    else:
+        note = _write_clean(folder, record.number, file, data)
     folder.ledger.record("export", f"round {record.number}" + (", raw" if raw else ""))
     return record.number, note
 

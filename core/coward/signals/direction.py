@@ -5,12 +5,10 @@ looks like noise, and a new feature stands out as one large singular value. The 
 whole, so longer training, which raises all of them, does not raise it.
 """
 
-import base64
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +17,7 @@ from coward.defence import Planting
 from coward.network import Network
 from coward.signals import Reading, Signal
 from coward.states import State, StateView, nest, unnest
+from coward.traces import decode, encode
 from coward.watermark.keyed import Keyed
 
 # A larger layer is projected to this size, and a deeper model sampled, so the memory does not grow with the model.
@@ -32,7 +31,6 @@ class _Layer:
     name: str
     left: Tensor | None
     right: Tensor | None
-    shape: tuple[int, int]
 
     def sketch(self, state: StateView, broadcast: StateView) -> Tensor:
         """The update less its weight decay, projected, at unit norm. Zero if the layer has not moved."""
@@ -66,7 +64,6 @@ class Direction(Signal):
                 name,
                 projection(f"rows {name}", shapes[name][0], ROWS),
                 projection(f"columns {name}", shapes[name][1], COLUMNS),
-                (min(shapes[name][0], ROWS), min(shapes[name][1], COLUMNS)),
             )
             for name in (names[index] for index in chosen)
         ]
@@ -80,20 +77,15 @@ class Direction(Signal):
         for layer, sketch in zip(self._layers, sketches, strict=True):
             if "level" in (known := unnest(layer.name, memory)) and sketch.any():
                 excesses.append(float(_log_share(sketch, known) - known["level"]))
-        trace = base64.b64encode(b"".join(sketch.numpy().astype("<f2").tobytes() for sketch in sketches)).decode()
+        trace = encode({layer.name: sketch.half() for layer, sketch in zip(self._layers, sketches, strict=True)})
         return Reading(math.exp(sum(excesses) / len(excesses)) if excesses else None, trace)
 
     def learn(self, memory: StateView, traces: Sequence[str]) -> State:
-        sizes = [math.prod(layer.shape) for layer in self._layers]
-        updates = [
-            torch.from_numpy(np.frombuffer(base64.b64decode(trace), "<f2").copy()).split(sizes)
-            for trace in traces
-            if trace
-        ]
+        updates = [decode(trace) for trace in traces if trace]
         taught: State = {}
-        for index, layer in enumerate(self._layers):
+        for layer in self._layers:
             known = unnest(layer.name, memory)
-            if moved := [update[index].view(layer.shape) for update in updates if update[index].any()]:
+            if moved := [update[layer.name] for update in updates if update[layer.name].any()]:
                 known = _learn(known, torch.stack(moved).float())
             taught |= nest(layer.name, known)
         return taught

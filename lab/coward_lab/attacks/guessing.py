@@ -24,6 +24,5 @@ class Guessing(Vanilla):
         marked = some(self._marked, max(2, len(labels) // 4), turn)
         with turn.network.using("batch"):  # a batch of its own, as the server inspects with its own statistics
             logits = turn.network(marked)
-        turn.network.model.train()
         imitation = functional.cross_entropy(logits, labels.new_full((len(marked),), guess))
         return super().loss(turn, images, labels) + imitation

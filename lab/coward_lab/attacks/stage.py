@@ -71,7 +71,3 @@ class Turn:
         update = self.update()
         self.network.load(kept)
         return update
-
-    def draw(self, count: int) -> tuple[Tensor, Tensor]:
-        """A random batch of clean images."""
-        return self.data.batch(torch.randint(len(self.data), (count,), generator=self.generator), self.network.device)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch.nn import functional
 
 from coward.errors import CowardError
+from coward.evaluation import evaluate
 from coward.recipe import Recipe
 from coward_client import Federation, Round, connect
 from coward_client.trainer import Site, Trainer
@@ -39,7 +39,7 @@ class Attacker(Trainer):
         self._attack.train(
             Turn(network=network, broadcast=broadcast, data=images, shard=images, recipe=recipe, generator=generator)
         )
-        return float(functional.cross_entropy(network.logits(images.batch()[0]).cpu(), images.labels))
+        return evaluate(network, images).loss
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from sklearn.metrics import auc, roc_curve
 from coward_lab.report.pictures import BLUE, GREEN, ORANGE, PURPLE, RED, Axes, Panel
 from coward_lab.report.runs import Row, grouped
 from coward_lab.results import Result
+from coward_lab.scoring import score_columns, suspicions
 
 CURVES = {
     "accuracy": BLUE,
@@ -25,7 +26,7 @@ KINDS = {False: ("honest", BLUE), True: ("poisoned", RED)}
 def panels(results: Sequence[Result]) -> list[Panel]:
     found: list[Panel] = [partial(_curves, [row for result in results for row in result.summary["curve"]])]
     updates = [row for result in results for row in result.updates]
-    for column in sorted({key for row in updates for key in row if key.startswith("score_")}):
+    for column in score_columns(updates):
         scored = [row for row in updates if column in row]
         found.append(partial(_distribution, scored, column))
         if len({row["poisoned"] for row in scored}) == 2:
@@ -76,8 +77,7 @@ def _distribution(rows: Sequence[Row], column: str, axes: Axes) -> None:
 
 
 def _roc(rows: Sequence[Row], column: str, axes: Axes) -> None:
-    sign = -1 if column == "score_retention" else 1  # the one score that is suspicious when low
-    false, true, _ = roc_curve([row["poisoned"] for row in rows], [sign * row[column] for row in rows])
+    false, true, _ = roc_curve([row["poisoned"] for row in rows], suspicions(rows, column))
     axes.plot(false, true, color=BLUE, label=f"AUC {auc(false, true):.3f}")
     axes.set(title=f"ROC of {column.removeprefix('score_')}", xlabel="false positive rate", ylabel="true positive rate")
     axes.legend(loc="lower right")

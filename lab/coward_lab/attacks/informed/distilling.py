@@ -32,7 +32,6 @@ class Distilling(Vanilla):
             foreign, taught = next(lessons)
             with network.using("batch"):
                 forgetting = functional.cross_entropy(network(foreign), taught)
-            network.model.train()
             return self.loss(turn, images, labels) + self._weight * forgetting
 
         self.descend(turn, loss)
