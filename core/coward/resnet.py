@@ -28,12 +28,19 @@ class ResNet(nn.Module):
     std: Tensor
 
     def __init__(
-        self, *, widths: Sequence[int], depth: int, num_classes: int, mean: Sequence[float], std: Sequence[float]
+        self,
+        *,
+        widths: Sequence[int],
+        depth: int,
+        num_classes: int,
+        mean: Sequence[float],
+        std: Sequence[float],
+        stem_stride: int = 1,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
-        self.stem = _convolution(len(mean), widths[0], 3)
+        self.stem = _convolution(len(mean), widths[0], 3, stem_stride)
         sizes = [width for width in widths for _ in range(depth)]
         steps = zip([widths[0], *sizes], sizes, strict=False)
         self.blocks = nn.Sequential(

@@ -13,12 +13,11 @@ from coward.errors import InputError, unknown
 from coward.initial_weights import start_from
 from coward.network import Network, Preprocess
 from coward.plugins import load_attribute
-from coward.resnet import ResNet
+from coward.small_models import RESNETS as RESNETS
+from coward.small_models import SMALL_MODELS, small_model
 from coward.states import State
 from coward.task_keys import DEFAULT_SIZE, read_size
 
-# Stage widths, and blocks in each stage.
-RESNETS = {"resnet8": ((16, 32, 64), 1), "resnet18-paper": ((32, 64, 128, 256), 2)}
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # the mean and deviation that pretrained weights expect
 
 
@@ -83,7 +82,7 @@ def load_task(
         raise InputError(f"{name} needs its classes: add --set classes=cat,dog or --set classes=FOLDER")
     shape = (3, *read_size(list(image_size or DEFAULT_SIZE)))
     return Task(
-        _factory(name, len(classes), shape, *IMAGENET), shape, classes, None if name in RESNETS else _as_imagenet
+        _factory(name, len(classes), shape, *IMAGENET), shape, classes, None if name in SMALL_MODELS else _as_imagenet
     )
 
 
@@ -107,23 +106,22 @@ def restore_task(name: str, model: str | None, input_shape: Sequence[int], class
 def model_names() -> list[str]:
     from torchvision import models
 
-    return [*RESNETS, *models.list_models(module=models)]
+    return [*SMALL_MODELS, *models.list_models(module=models)]
 
 
 def _built_in(data_set: DataSet, model: str) -> Task:
-    if model not in RESNETS and model not in (names := model_names()):
+    if model not in SMALL_MODELS and model not in (names := model_names()):
         raise unknown("model", model, names)
     factory = _factory(model, len(data_set.classes), data_set.shape, data_set.mean, data_set.std)
-    grey = data_set.shape[0] == 1 and model not in RESNETS
+    grey = data_set.shape[0] == 1 and model not in SMALL_MODELS
     return Task(factory, data_set.shape, data_set.classes, _three_channels if grey else None)
 
 
 def _factory(
     model: str, count: int, shape: tuple[int, ...], mean: Sequence[float], std: Sequence[float]
 ) -> Callable[[], nn.Module]:
-    if model in RESNETS:
-        widths, depth = RESNETS[model]
-        return partial(ResNet, widths=widths, depth=depth, num_classes=count, mean=mean, std=std)
+    if model in SMALL_MODELS:
+        return partial(small_model, model, count, shape, mean, std)
 
     from torchvision import models
 

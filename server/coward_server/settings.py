@@ -112,7 +112,9 @@ class Tls(_Table):
 
 class Settings(_Table):
     task: str = Field(description="A built-in task, a model's name, or module:attribute. Fixed by init.")
-    model: str | None = Field(default=None, description="resnet8, resnet18-paper or a torchvision name. Fixed by init.")
+    model: str | None = Field(
+        default=None, description="resnet8, another small model or a torchvision name. Fixed by init."
+    )
     classes: Annotated[list[str], BeforeValidator(read_classes)] | None = Field(
         default=None, description="For a task that is a model's name. Fixed by init."
     )

@@ -160,7 +160,9 @@ def test_official_cifar_files(tmp_path, name, file, head):
 
 @pytest.mark.parametrize(
     ("task", "model"),
-    [(task, "resnet8") for task in DATA_SETS] + [("cifar10", "resnet18-paper"), ("mnist", "resnet18")],
+    [(task, "resnet8") for task in DATA_SETS]
+    + [(task, model) for task in ("cifar10", "mnist") for model in ("resnet8-quick", "cnn-gn", "vit-mini")]
+    + [("cifar10", "resnet18-paper"), ("mnist", "resnet18")],
 )
 def test_each_built_in_task_trains_even_on_one_image(tmp_path, task, model):
     network = load_task(task, model).network("cpu")
