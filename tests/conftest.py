@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import signal
 import sys
 from collections import namedtuple
@@ -16,6 +17,7 @@ import torch
 
 import coward_client  # noqa: F401 - sets gRPC's variables
 from coward_cli.main import main
+from rig import TESTS
 from rig.federation import Rig
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -55,3 +57,9 @@ def coward(capsys, monkeypatch):
         return Ran(ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A federation and its invites, as the first release left them."""
+    return shutil.copytree(TESTS / "fixtures" / "format-1", tmp_path / "stored")

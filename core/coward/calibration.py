@@ -5,7 +5,7 @@ round's median, and may rise by only one spread a round: a round full of attacke
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import median
 
@@ -28,6 +28,12 @@ class Scale:
     least_spread: float
     early_spread: float
     """The least while calibrating."""
+    most_spread: float = math.inf
+    """However much the sites differ, or attackers make them seem to."""
+    slopes: tuple[float, float, float] = (0, 0, 0)
+    """The lowest, expected and highest rate at which honest positions follow an update's size. See `Trend`."""
+    growth: float = 0
+    """The power of the norm with which the score of a site that is known to be large grows."""
 
     def position(self, score: float) -> float:
         return math.log(score + self.offset)
@@ -57,15 +63,21 @@ class Baseline:
     def calibrated(self) -> bool:
         return self.rounds >= ROUNDS_NEEDED and len(self.deviations) >= UPDATES_NEEDED
 
+    @property
+    def spread(self) -> float:
+        return self._spread(self.deviations)
+
     def threshold(self, scores: Collection[float], budget: float) -> float | None:
         """For a round with these scores. With no scores and no history, there is none."""
         level, spread = self._estimate(scores, budget)
         return None if level is None else self.scale.score(level + margin(budget) * spread)
 
-    def ordinary_below(self, scores: Collection[float], budget: float) -> float:
-        """Others pass up to the threshold, but only an update below this score may teach a signal."""
-        level, spread = self._estimate(scores, budget)
-        return math.inf if level is None else self.scale.score(level + ORDINARY_WITHIN * spread)
+    def standings(self, scores: Mapping[str, float], counted: Collection[float], budget: float) -> dict[str, float]:
+        """How many spreads above the level each of `scores` lies, in a round with the `counted` ones."""
+        level, spread = self._estimate(counted, budget)
+        if level is None:
+            return {}
+        return {site: (self.scale.position(score) - level) / spread for site, score in scores.items()}
 
     def after(self, scores: Collection[float], budget: float) -> "Baseline":
         """The baseline once a round with these scores is over."""
@@ -87,7 +99,7 @@ class Baseline:
             level = median(positions) if positions else self.level
             among_peers = self._spread([abs(position - (level or 0)) for position in positions])
             return level, max(among_peers, self.scale.early_spread)
-        spread = self._spread(self.deviations)
+        spread = self.spread
         highest = self.level + spread
         plausible = [position for position in positions if position <= highest + margin(budget) * spread]
         if not plausible:
@@ -97,16 +109,16 @@ class Baseline:
         return min(highest, weight * median(plausible) + (1 - weight) * self.level), spread
 
     def _spread(self, deviations: Collection[float]) -> float:
-        return max(self.scale.least_spread, _SPREAD_PER_DEVIATION * median(deviations or [0.0]))
+        found = _SPREAD_PER_DEVIATION * median(deviations or [0.0])
+        return min(max(self.scale.least_spread, found), self.scale.most_spread)
 
     def save(self) -> State:
-        if self.level is None:
-            return {}
         numbers = {"level": self.level, "deviations": self.deviations, "rounds": self.rounds}
-        return {name: torch.tensor(number, dtype=torch.float64) for name, number in numbers.items()}
+        return {name: torch.tensor(item, dtype=torch.float64) for name, item in numbers.items() if item is not None}
 
     @classmethod
     def load(cls, scale: Scale, saved: StateView) -> "Baseline":
         if not saved:
             return cls(scale)
-        return cls(scale, float(saved["level"]), tuple(saved["deviations"].tolist()), int(saved["rounds"]))
+        level = float(saved["level"]) if "level" in saved else None
+        return cls(scale, level, tuple(saved["deviations"].tolist()), int(saved["rounds"]))

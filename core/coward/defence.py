@@ -5,12 +5,24 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
-from torch import Tensor
 
 from coward import aggregation
 from coward.aggregation import Updates
 from coward.errors import CowardError, InputError
-from coward.states import MalformedState, Schema, State, StateView, check_values, digest, nest, snapshot, unnest
+from coward.hindsight import Doubt
+from coward.states import (
+    MalformedState,
+    Schema,
+    State,
+    StateView,
+    check_values,
+    digest,
+    nest,
+    pack,
+    snapshot,
+    unnest,
+    unpack,
+)
 from coward.verdict import Evidence, Verdict
 from coward.watermark.planting_set import PlantingSet
 from coward.watermark.removal import Mark
@@ -68,6 +80,10 @@ class Method:
         """One of `coward.defences.CONDITIONS`."""
         return "off"
 
+    def doubts(self, history: StateView) -> list[Doubt]:
+        """What the round that left this history found wrong with earlier ones."""
+        return []
+
 
 @dataclass(frozen=True)
 class _OpenRound:
@@ -96,6 +112,11 @@ class Defence:
     def condition(self) -> str:
         """`off`, `calibrating`, `active`, or `weak` when the watermark did not take."""
         return self._method.condition(self.watermark_strength, self._history)
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """Early updates that were accepted, and would now be flagged. Only the round that ends calibration has any."""
+        return self._method.doubts((self._round and self._round.next_history) or self._history)
 
     @property
     def broadcast(self) -> State | None:
@@ -198,12 +219,12 @@ class Defence:
 
     def state_dict(self) -> State:
         """The history and the open round, as tensors that safetensors can save. The key is not among them."""
-        saved = {"version": torch.tensor(FORMAT_VERSION), "defence": _pack(self._method.name)}
-        saved |= {"fingerprint": _pack(self._method.fingerprint), **nest("history", self._history)}
+        saved = {"version": torch.tensor(FORMAT_VERSION), "defence": pack(self._method.name)}
+        saved |= {"fingerprint": pack(self._method.fingerprint), **nest("history", self._history)}
         if self.watermark_strength is not None:
             saved["strength"] = torch.tensor(self.watermark_strength, dtype=torch.float64)
         if current := self._round:
-            saved |= {"prefix": _pack(current.prefix), "decided": torch.tensor(current.next_history is not None)}
+            saved |= {"prefix": pack(current.prefix), "decided": torch.tensor(current.next_history is not None)}
             saved |= nest("before", current.before) | nest("broadcast", current.planting.broadcast)
             saved |= nest("secrets", current.planting.secrets) | nest("next-history", current.next_history or {})
         return snapshot(saved)
@@ -214,9 +235,9 @@ class Defence:
             raise InputError("this is not a defence's saved state: it has no version")
         if (version := int(state["version"])) > FORMAT_VERSION:
             raise InputError(f"the defence's saved state has format version {version}; upgrade Coward to load it")
-        if (name := _unpack(state["defence"])) != self._method.name:
+        if (name := unpack(state["defence"])) != self._method.name:
             raise InputError(f"the saved state belongs to the defence {name!r}, not {self._method.name!r}")
-        if _unpack(state["fingerprint"]) != self._method.fingerprint:
+        if unpack(state["fingerprint"]) != self._method.fingerprint:
             raise InputError("the saved state was made with another key, input shape, class count or planting set")
         saved = snapshot(state)
         strength = float(saved["strength"]) if "strength" in saved else None
@@ -225,7 +246,7 @@ class Defence:
             before, broadcast = (self.schema.conform(unnest(group, saved)) for group in ("before", "broadcast"))
             planting = Planting(broadcast, unnest("secrets", saved), strength)
             taught = unnest("next-history", saved) if saved["decided"] else None
-            current = _OpenRound(before, planting, digest(broadcast), _unpack(saved["prefix"]), taught)
+            current = _OpenRound(before, planting, digest(broadcast), unpack(saved["prefix"]), taught)
         self._history, self._round, self.watermark_strength = unnest("history", saved), current, strength
 
     def _open(self) -> _OpenRound:
@@ -240,11 +261,3 @@ class Defence:
     def _as_given(self, state: State) -> State:
         """A copy under the names that `plant` was given, so that it loads into a wrapped model too."""
         return snapshot({self._open().prefix + name: tensor for name, tensor in state.items()})
-
-
-def _pack(text: str) -> Tensor:
-    return torch.tensor(list(text.encode()), dtype=torch.uint8)
-
-
-def _unpack(tensor: Tensor) -> str:
-    return bytes(tensor.tolist()).decode()

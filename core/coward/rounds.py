@@ -2,12 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from coward.defence import Defence
+from coward.hindsight import Doubt
 from coward.states import State, StateView
 from coward.verdict import Verdict
 
@@ -37,6 +38,7 @@ class RoundResult:
     condition: str
     """The state that the defence was in when it judged this round."""
     seconds: dict[str, float]
+    doubts: Sequence[Doubt] = ()
 
 
 def run_round(defence: Defence, state: StateView, sites: Sites, *, observe_only: bool = False) -> RoundResult:
@@ -63,7 +65,9 @@ def run_round(defence: Defence, state: StateView, sites: Sites, *, observe_only:
         }
         next_state = defence.aggregate(returns.states, passed, weights=returns.weights)
 
-    result = RoundResult(next_state, verdicts, frozenset(passed), defence.condition, dict(clock.seconds))
+    result = RoundResult(
+        next_state, verdicts, frozenset(passed), defence.condition, dict(clock.seconds), defence.doubts
+    )
     defence.close_round()
     return result
 

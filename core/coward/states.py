@@ -54,6 +54,14 @@ def unnest(group: str, state: StateView) -> State:
     return {name.removeprefix(f"{group}/"): tensor for name, tensor in state.items() if name.startswith(f"{group}/")}
 
 
+def pack(text: str) -> Tensor:
+    return torch.tensor(list(text.encode()), dtype=torch.uint8)
+
+
+def unpack(tensor: Tensor) -> str:
+    return bytes(tensor.tolist()).decode()
+
+
 def check_values(state: StateView) -> None:
     for name, tensor in state.items():
         if not torch.isfinite(tensor).all():

@@ -71,7 +71,7 @@ def _without_images(experiment: Experiment) -> Findings:
     method = build_method(experiment.defence, network, key_for(experiment.seed), experiment.defence_options)
     state = task.first_state(experiment.seed, Path(experiment.initial_weights) if experiment.initial_weights else None)
     defence = Defence(network.schema, method)
-    for _ in range(3):  # the mark builds up over a federation's first rounds
+    for _ in range(30):  # the mark builds up over a federation's first rounds
         start = time.perf_counter()
         state = defence.plant(state)
         if not is_weak(defence.watermark_strength):

@@ -7,6 +7,7 @@ from coward import tensor_files
 from coward.rounds import RoundResult, run_round
 from coward_server.checkpoints import Checkpoints
 from coward_server.collection import Collection
+from coward_server.doubts import record_doubts, standing_advice
 from coward_server.exhibits import Exhibits
 from coward_server.folder import Folder
 from coward_server.gathering import name_some
@@ -49,6 +50,8 @@ class Driver:
             inspector.state, self._roster.condition = result.state, result.condition
             self._meter.observe(result.seconds | {"commit": time.perf_counter() - start})
             self._report(record, verdicts)
+            if result.doubts:
+                log.warning("%s", standing_advice(self._ledger))
             self._folder.clear_spool()
             self._checkpoints.prune(settings.keep_checkpoints)
 
@@ -70,6 +73,7 @@ class Driver:
         )
         with self._ledger.transaction():
             self._ledger.commit(record, verdicts)
+            record_doubts(self._ledger, result.doubts)
             self._ledger.add_evaluations(item.evaluation for item in collection.uploads.values() if item.evaluation)
             self._quarantine_repeaters([verdict.client for verdict in verdicts if verdict.outcome == "flagged"])
         return record

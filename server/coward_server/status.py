@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from coward_server.doubts import Advice, standing_advice
 from coward_server.evaluations import summarise
 from coward_server.folder import Folder
 from coward_server.ledger.records import OUTCOMES
@@ -40,6 +41,7 @@ class Status:
     address: str
     defence: str
     defence_state: str | None
+    advice: Advice | None = None
     observe_only: bool
     watermark_strength: float | None
     planting_set: str | None
@@ -81,6 +83,7 @@ def read_status(folder: Folder) -> Status:
             address=settings.address,
             defence=settings.defence,
             defence_state=head.defence_state if head.defence == settings.defence else None,
+            advice=standing_advice(ledger),
             observe_only=settings.observe_only,
             watermark_strength=head.watermark_strength,
             planting_set=ledger.fact("planting_set"),

@@ -55,5 +55,17 @@ def test_a_model_with_no_trainable_matrix_calibrates_on_collision_alone():
     guard = Coward(model, input_shape=(1, 8, 8), num_classes=10, key=bytes(16))
     for _ in range(6):
         broadcast = guard.plant(model.state_dict())
-        verdict = guard.inspect(dict.fromkeys("abcd", broadcast))["a"]
-    assert verdict.calibrated and list(verdict.scores) == ["collision"]
+        verdict = guard.inspect({site: broadcast | {"1.bias": torch.rand(10)} for site in "abcd"})["a"]
+    assert verdict.calibrated and list(verdict.scores) == ["collision", "record"]
+
+
+def test_moments_that_an_earlier_release_kept_at_another_size_are_learned_afresh():
+    network = Network(nn.Sequential(nn.Flatten(), nn.Linear(256, 100)), input_shape=(1, 16, 16), num_classes=100)
+    signal, planting = Direction(network, Keyed(bytes(16))), Planting(network.state())
+    old = {"1.weight/rows": torch.eye(64), "1.weight/columns": torch.eye(144), "1.weight/level": torch.tensor(-1.0)}
+
+    def read(memory):
+        return signal.measure({"1.weight": planting.broadcast["1.weight"] + honest()}, planting, memory)
+
+    assert read(old).score is None
+    assert read(signal.learn(old, [read(old).trace for _ in range(10)])).score == pytest.approx(1, abs=0.15)

@@ -35,7 +35,8 @@ def test_the_broadcast_has_planted_weights_and_the_tasks_statistics(profile):
     state = model.state_dict()
     broadcast = guard_for(model, profile).plant(state)
     for name in state:
-        assert torch.equal(broadcast[name], state[name]) == (name in STATISTICS), name
+        kept = name in STATISTICS or (profile == "default" and state[name].dim() == 1)
+        assert torch.equal(broadcast[name], state[name]) == kept, name
 
 
 @both_profiles
@@ -65,15 +66,23 @@ def test_retention_is_watermark_accuracy_under_the_planting_statistics():
     assert abs(retention - by_hand(planting.broadcast)) > 0.1
 
 
-def test_collision_is_cross_entropy_under_the_planting_sets_own_statistics():
+def test_collision_is_the_rise_in_cross_entropy_less_any_shift_of_the_classes():
     model = trained()
     method = build_method("coward", tasks.task.network("cpu"), KEY, {})
-    planting = method.plant(model.state_dict(), {})
-    model.load_state_dict(planting.broadcast)
-    planted = method.watermark.planting_set
-    logits = torch.cat([model.train()(batch) for batch in planted.images.split(64)])
-    expected = functional.cross_entropy(logits, planted.labels).item()
-    assert method.measure(planting.broadcast, planting, {}).scores["collision"] == pytest.approx(expected, rel=0.05)
+    planting, planted = method.plant(model.state_dict(), {}), method.planting_set
+
+    def logits(state):
+        model.load_state_dict(state)
+        return model.train()(planted.images).detach()
+
+    forgetful = planting.broadcast | {"4.weight": planting.broadcast["4.weight"] / 4}
+    sent, returned = logits(planting.broadcast), logits(forgetful)
+    centred = returned - returned.mean(dim=0) + sent.mean(dim=0)
+    rise = functional.cross_entropy(centred, planted.labels) - functional.cross_entropy(sent, planted.labels)
+    assert method.measure(forgetful, planting, {}).scores["collision"] == pytest.approx(float(rise), rel=0.05)
+    skewed = planting.broadcast | {"4.bias": planting.broadcast["4.bias"] + 3 * (torch.arange(10) == 4)}
+    found = method.measure(skewed, planting, {})
+    assert rise > 0.5 and found.scores["collision"] < 0.02 and found.suspected_class == 4
 
 
 def test_the_regulariser_is_one_unsquared_norm_with_a_finite_gradient_at_zero():

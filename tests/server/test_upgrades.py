@@ -1,22 +1,14 @@
 """What an earlier release stored must open and resume. Never change `fixtures/format-1`; add a folder beside it."""
 
 import json
-import shutil
 import sqlite3
 from contextlib import closing
-
-import pytest
 
 from coward_proto.invite import Invite
 from coward_server.folder import Folder
 from coward_server.maintenance import change_settings
-from rig import PATIENCE, TESTS, free_address
+from rig import PATIENCE, free_address
 from rig.federation import nudge
-
-
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(TESTS / "fixtures" / "format-1", tmp_path / "stored")
 
 
 def test_a_folder_and_its_invites_of_format_1_resume(federation, coward, stored):

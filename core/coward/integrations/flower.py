@@ -43,6 +43,8 @@ class CowardStrategy(FedAvg):
         for node, verdict in verdicts.items():
             if verdict.flagged:
                 log.warning("Coward left out node %s: %r", node, verdict.reason)
+        for doubt in self.guard.doubts:
+            log.warning("Coward now doubts node %s's update in round %d", doubt.site, server_round - doubt.rounds_ago)
         accepted = [answers[node] for node, verdict in verdicts.items() if not verdict.flagged]
         log.info("Coward is %s, and accepted %d of %d updates", self.guard.condition, len(accepted), len(answers))
         metrics = self._metrics(accepted, self.train_metrics_aggr_fn) or MetricRecord()

@@ -1,6 +1,6 @@
 """What the default defence measures on each update. Importing this module does not import torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from coward.defence import Planting
     from coward.states import State, StateView
 
-SIGNALS = ("collision", "direction", "retention")
+SIGNALS = ("collision", "direction", "record", "retention")
 """The signals of `coward`, and `retention`, the one signal of `coward-paper`."""
 
 
@@ -19,6 +19,7 @@ class Reading:
     """None while the signal has nothing to compare the update with."""
     trace: str = ""
     """What the signal learns from, if the update turns out to be ordinary."""
+    suspected_class: int | None = None
 
 
 class Signal:
@@ -31,6 +32,10 @@ class Signal:
 
     def measure(self, state: "State", planting: "Planting", memory: "StateView") -> Reading:
         raise NotImplementedError
+
+    def among_peers(self, traces: Mapping[str, str], peers: Sequence[str], memory: "StateView") -> dict[str, float]:
+        """Scores for a round in which `measure` had no memory to compare with, but `peers` may stand in for it."""
+        return {}
 
     def learn(self, memory: "StateView", traces: Sequence[str]) -> "State":
         """The memory after a round, from the traces of its ordinary updates."""

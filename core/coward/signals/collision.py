@@ -1,5 +1,8 @@
 """Collision: training a backdoor into the model overwrites the watermark, and honest training leaves more of it."""
 
+from torch import Tensor
+from torch.nn import functional
+
 from coward.calibration import Scale
 from coward.defence import Planting
 from coward.signals import Reading, Signal
@@ -8,14 +11,23 @@ from coward.watermark.secret import SecretWatermark
 
 
 class Collision(Signal):
-    """The cross-entropy of the site's model on the planting set. A count of hits would hide a partial loss."""
+    """How far the cross-entropy on the planting set has risen. A count of hits would hide a partial loss.
+
+    A site with skewed classes raises their logits on every image alike. That shift is taken out first.
+    """
 
     name = "collision"
-    # Losses far below the offset all mean that the watermark is intact, so their ratios must not count.
-    scale = Scale(offset=0.5, least_spread=0.25, early_spread=0.5)
+    # Rises far below the offset all mean that the watermark is intact, so their ratios must not count.
+    scale = Scale(offset=0.25, least_spread=0.1, early_spread=0.25, most_spread=0.4, slopes=(0.15, 0.3, 1), growth=2)
 
     def __init__(self, watermark: SecretWatermark) -> None:
         self._watermark = watermark
+        self._sent: tuple[Planting, Tensor] | None = None
 
     def measure(self, state: State, planting: Planting, memory: StateView) -> Reading:
-        return Reading(self._watermark.loss(state))
+        if self._sent is None or self._sent[0] is not planting:
+            self._sent = planting, self._watermark.logits(planting.broadcast)
+        sent, returned = self._sent[1], self._watermark.logits(state)
+        labels, shift = self._watermark.planting_set.labels, (returned - sent).mean(dim=0)
+        rise = functional.cross_entropy(returned - shift, labels) - functional.cross_entropy(sent, labels)
+        return Reading(float(rise.clamp(min=0)), suspected_class=int(shift.argmax()))

@@ -6,14 +6,16 @@ whole, so longer training, which raises all of them, does not raise it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
 from coward.calibration import Scale
 from coward.defence import Planting
+from coward.matrices import change_of, matrices, unit
 from coward.network import Network
 from coward.signals import Reading, Signal
 from coward.states import State, StateView, nest, unnest
@@ -21,49 +23,55 @@ from coward.traces import decode, encode
 from coward.watermark.keyed import Keyed
 
 # A larger layer is projected to this size, and a deeper model sampled, so the memory does not grow with the model.
-ROWS, COLUMNS, LAYERS = 64, 144, 16
+ROWS, COLUMNS, LAYERS = 64, 144, 24
+WHOLE = 576  # inputs: a projection blurs the first layers of a large model, where a trigger shows most
+STEADY = 0.04  # a layer whose ordinary shares stray further than this from their level counts for less
+FOCUS = 8  # how much more a layer that stands out counts; at 0 all would count alike
 RIDGE = 0.02  # times the mean eigenvalue
 KEPT = 0.985  # of the moments, for each update that enters them: they span about 70 updates
+UNLIKE = 0.65  # the share of its peers with which an update is compared in the first round
+FEWEST_PEERS, MOST_PEERS = 3, 16
 
 
 @dataclass(frozen=True)
 class _Layer:
     name: str
+    inputs: int
     left: Tensor | None
     right: Tensor | None
 
+    def known(self, memory: StateView) -> State:
+        """Moments that an earlier release kept at another size are learned afresh."""
+        known, columns = unnest(self.name, memory), self.inputs if self.right is None else COLUMNS
+        return known if known and len(known["columns"]) == columns else {}
+
     def sketch(self, state: StateView, broadcast: StateView) -> Tensor:
-        """The update less its weight decay, projected, at unit norm. Zero if the layer has not moved."""
-        weights = broadcast[self.name].flatten(1).float()
-        change = _unit(state[self.name].flatten(1).float() - weights)
-        along = _unit(weights)
-        change -= along * (change * along).sum()
+        change = change_of(self.name, state, broadcast)
         change = change if self.left is None else self.left.T @ change
-        return _unit(change if self.right is None else change @ self.right)
+        return unit(change if self.right is None else change @ self.right)
 
 
 class Direction(Signal):
     """1 is a typical update: each layer's share is divided by that layer's recent level."""
 
     name = "direction"
-    scale = Scale(offset=0.0, least_spread=0.045, early_spread=0.15)
+    scale = Scale(
+        offset=0.0, least_spread=0.04, early_spread=0.06, most_spread=0.075, slopes=(-0.12, -0.07, -0.04), growth=0.06
+    )
 
     def __init__(self, network: Network, keyed: Keyed) -> None:
         def projection(purpose: str, size: int, most: int) -> Tensor | None:
             return torch.linalg.qr(keyed.uniform(purpose, size, most) - 0.5)[0] if size > most else None
 
-        shapes = {
-            name: (len(parameter), parameter[0].numel())
-            for name, parameter in network.model.named_parameters()
-            if parameter.requires_grad and parameter.dim() > 1 and min(len(parameter), parameter[0].numel()) > 1
-        }
+        shapes = matrices(network)
         names = list(shapes)
         chosen = torch.linspace(0, len(names) - 1, min(LAYERS, len(names))).round().long().tolist()
         self._layers = [
             _Layer(
                 name,
+                shapes[name][1],
                 projection(f"rows {name}", shapes[name][0], ROWS),
-                projection(f"columns {name}", shapes[name][1], COLUMNS),
+                projection(f"columns {name}", shapes[name][1], COLUMNS) if shapes[name][1] > WHOLE else None,
             )
             for name in (names[index] for index in chosen)
         ]
@@ -75,33 +83,91 @@ class Direction(Signal):
             return Reading(math.nan)
         excesses = []
         for layer, sketch in zip(self._layers, sketches, strict=True):
-            if "level" in (known := unnest(layer.name, memory)) and sketch.any():
-                excesses.append(float(_log_share(sketch, known) - known["level"]))
+            if "level" in (known := layer.known(memory)) and sketch.any():
+                excesses.append(_excess(float(_log_share(sketch, known)), known))
         trace = encode({layer.name: sketch.half() for layer, sketch in zip(self._layers, sketches, strict=True)})
-        return Reading(math.exp(sum(excesses) / len(excesses)) if excesses else None, trace)
+        return Reading(_score(excesses) if excesses else None, trace)
+
+    def among_peers(self, traces: Mapping[str, str], peers: Sequence[str], memory: StateView) -> dict[str, float]:
+        """Colluders would vouch for one another, so each update is compared with the peers least like it."""
+        updates = {} if memory else {site: update for site, trace in traces.items() if (update := _moved(trace))}
+        if len(peers := [site for site in peers if site in updates]) < FEWEST_PEERS:
+            return {}
+        peers = peers[:: -(-len(peers) // MOST_PEERS)]
+        shares = {
+            site: _shares_among(update, [updates[peer] for peer in peers if peer != site], len(peers))
+            for site, update in updates.items()
+        }
+        norms = {
+            layer.name: _first_level(torch.tensor(found))
+            for layer in self._layers
+            if (found := [shares[peer][layer.name] for peer in peers if layer.name in shares[peer]])
+        }
+        excesses = {
+            site: [_excess(own[name], norms[name]) for name in norms if name in own] for site, own in shares.items()
+        }
+        return {site: _score(found) for site, found in excesses.items() if found}
 
     def learn(self, memory: StateView, traces: Sequence[str]) -> State:
-        updates = [decode(trace) for trace in traces if trace]
+        updates = [_moved(trace) for trace in traces]
         taught: State = {}
         for layer in self._layers:
-            known = unnest(layer.name, memory)
-            if moved := [update[layer.name] for update in updates if update[layer.name].any()]:
+            known = layer.known(memory)
+            if moved := [update[layer.name] for update in updates if layer.name in update]:
                 known = _learn(known, torch.stack(moved).float())
             taught |= nest(layer.name, known)
         return taught
 
 
-def _learn(known: State, sketches: Tensor) -> State:
-    """The level comes from moments that these updates are not yet part of, just as a score does."""
-    added = {
+def _shares_among(update: State, others: list[State], peers: int) -> dict[str, float]:
+    def likeness(other: State) -> float:
+        return sum(float((sketch.float() * other[name]).sum()) for name, sketch in update.items() if name in other)
+
+    unlike = sorted(others, key=likeness)[: math.ceil(UNLIKE * (peers - 1))]
+    return {
+        name: float(_log_share(sketch.float(), _moments(torch.stack(known).float())))
+        for name, sketch in update.items()
+        if (known := [other[name] for other in unlike if name in other])
+    }
+
+
+def _excess(share: float, known: StateView) -> float:
+    return (share - float(known["level"])) * STEADY / max(STEADY, float(known.get("noise", 0)))
+
+
+def _first_level(shares: Tensor) -> State:
+    level = shares.quantile(0.5)
+    return {"level": level, "noise": (shares - level).abs().quantile(0.5)}
+
+
+def _score(excesses: Sequence[float]) -> float:
+    return float(fmean(math.exp(FOCUS * excess) for excess in excesses) ** (1 / FOCUS))
+
+
+def _moved(trace: str) -> State:
+    return {name: sketch for name, sketch in decode(trace).items() if sketch.any()} if trace else {}
+
+
+def _moments(sketches: Tensor) -> State:
+    return {
         "rows": torch.einsum("nij,nkj->ik", sketches, sketches),
         "columns": torch.einsum("nij,nik->jk", sketches, sketches),
     }
+
+
+def _learn(known: State, sketches: Tensor) -> State:
+    """The level comes from moments that these updates are not yet part of, just as a score does."""
+    added = _moments(sketches)
     if not known:
-        return added
-    latest = _log_share(sketches, known).quantile(0.5)
-    level = (known.get("level", latest) + latest) / 2
-    return {side: KEPT ** len(sketches) * known[side] + added[side] for side in added} | {"level": level}
+        others = [sketches[torch.arange(len(sketches)) != index] for index in range(min(len(sketches), 5))]
+        shares = [_log_share(sketches[index], _moments(rest)) for index, rest in enumerate(others) if len(rest)]
+        return added | (_first_level(torch.stack(shares)) if shares else {})
+    shares_now = _log_share(sketches, known)
+    past = _first_level(shares_now) | known
+    return {side: KEPT ** len(sketches) * known[side] + added[side] for side in added} | {
+        "level": past["level"].lerp(shares_now.quantile(0.5), 0.5),
+        "noise": past["noise"].lerp((shares_now - past["level"]).abs().quantile(0.5), 0.3),
+    }
 
 
 def _log_share(sketch: Tensor, known: StateView) -> Tensor:
@@ -114,11 +180,3 @@ def _log_share(sketch: Tensor, known: StateView) -> Tensor:
 
     values: Tensor = torch.linalg.svdvals(whitened(known["columns"], whitened(known["rows"], sketch).mT))
     return (values[..., 0] / values.square().sum(dim=-1).sqrt()).log()
-
-
-def _unit(matrix: Tensor) -> Tensor:
-    """Scaled by its largest entry first, as the norm of huge or tiny weights would overflow or vanish."""
-    if not matrix.any():
-        return matrix
-    matrix = matrix / matrix.abs().max()
-    return matrix / matrix.square().sum().sqrt()

@@ -1,27 +1,32 @@
 """The default watermark: several secret patches, each to its own secret label, planted until they hold."""
 
 from functools import partial
-from itertools import islice
+from itertools import zip_longest
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from coward.defence import Planting
+from coward.matrices import matrices
 from coward.network import Network
 from coward.states import State, StateView
+from coward.watermark.footprint import disturbance, steered
 from coward.watermark.keyed import Keyed
 from coward.watermark.patterns import stamp
-from coward.watermark.planting import BATCH_SIZE, planting_passes, trainable
+from coward.watermark.planting import trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
 
-IMAGES = 256
+IMAGES = 256  # are drawn, and a saved history names them all
+PLANTED = 64  # of them: more cost accuracy and time
 PATCHES = 4  # an attacker who aims at one patch's label still collides with the others
-RATE = 1e-3  # for Adam, whose steps do not depend on the scale of a model's gradients
-REGULARISATION = 0.1
-MAX_PASSES = 8
-HOLDS_BELOW = 0.1  # cross-entropy
+STEPS = (1, 4, 8, 16)  # at most, by the rounds that have shown which directions the task uses
+GAIN, MOMENTUM = 0.2, 0.6  # a step aims to take this share off a loss of 1 or less
+LONGEST_STEP = 0.05  # times the norm of the weights
+BLANK_BELOW = 0.5  # logits that differ less than this come from a model that has yet to learn
+MOST_DISTURBANCE = 0.015  # in a round
+HOLDS_BELOW = 0.25  # cross-entropy
 _USES = ("patch", "control", "second control")
 
 
@@ -36,25 +41,55 @@ class SecretWatermark:
             trigger, *controls = (partial(stamp, keyed=keyed, purpose=f"{use} {number}") for use in _USES)
             self.marks.append(mark := Mark(trigger, int(patch_labels[number % network.num_classes]), controls))
             pictures[patch == number], targets[patch == number] = trigger(pictures[patch == number]), mark.label
-        self.planting_set = PlantingSet(pictures, targets, patch < PATCHES).arranged(keyed, network.device)
-        self.fingerprint = fingerprint(keyed, self.planting_set, images)
+        drawn = PlantingSet(pictures, targets, patch < PATCHES).arranged(keyed, network.device)
+        self.fingerprint = fingerprint(keyed, drawn, images)
+        self.planting_set = PlantingSet(drawn.images[:PLANTED], drawn.labels[:PLANTED], drawn.marked[:PLANTED])
         self._network = network
 
-    def plant(self, state: State) -> Planting:
+    def plant(self, state: State, footprint: StateView, rounds: int) -> Planting:
+        """`footprint` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
         network = self._network
         network.load(state)
-        optimiser = torch.optim.Adam(trainable(network), lr=RATE)
-        for loss in islice(planting_passes(network, self.planting_set, optimiser, REGULARISATION), MAX_PASSES):
-            if loss < HOLDS_BELOW:
-                break
+        blank = not rounds and network.logits(self.planting_set.images).std(dim=1).mean() < BLANK_BELOW
+        self._descend(footprint, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
         broadcast = network.state() | network.running_statistics(state)
-        return Planting(broadcast, strength=self.planting_set.retention(self._logits(broadcast)))
+        return Planting(broadcast, strength=self.planting_set.retention(self.logits(broadcast)))
 
     def loss(self, state: StateView) -> float:
         """Cross-entropy over the base mapping and the watermark together."""
-        return float(functional.cross_entropy(self._logits(state), self.planting_set.labels))
+        return float(functional.cross_entropy(self.logits(state), self.planting_set.labels))
 
-    def _logits(self, state: StateView) -> Tensor:
+    def _descend(self, footprint: StateView, steps: int) -> None:
+        """Polyak's step, which needs no rate: the length that would lower a linear loss by a set amount.
+
+        Biases and scales stay as they are, as they would move every image's output alike.
+        """
+        network, planted = self._network, self.planting_set
+        names = list(matrices(network))
+        weights: list[Tensor] = [*map(network.model.get_parameter, names)] or trainable(network)
+        rows = [footprint[name].to(network.device).float() for name in names if name in footprint]
+        starts = [weight.detach().clone() for weight in weights]
+        longest = LONGEST_STEP * max(1.0, float(torch.nn.utils.get_total_norm(weights)))
+        optimiser = torch.optim.SGD(weights, lr=1, momentum=MOMENTUM)
+        for _ in range(steps):
+            with network.using("batch"), torch.enable_grad():
+                loss = functional.cross_entropy(network(planted.images), planted.labels)
+                if loss < HOLDS_BELOW:
+                    break
+                gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+            ways = [steered(*pair) for pair in zip_longest(gradients, rows)]
+            slope = torch.stack([(way * gradient).sum() for way, gradient in zip(ways, gradients, strict=True)]).sum()
+            for weight, way in zip(weights, ways, strict=True):
+                weight.grad = way * (GAIN * loss.detach().clamp(max=1) / slope.clamp(min=1e-20))
+            torch.nn.utils.clip_grad_norm_(weights, longest)
+            optimiser.step()
+            if (caused := disturbance(weights, starts, rows)) > MOST_DISTURBANCE:
+                for weight, start in zip(weights, starts, strict=True):
+                    weight.data.lerp_(start, 1 - MOST_DISTURBANCE / caused)
+                break
+        optimiser.zero_grad()
+
+    def logits(self, state: StateView) -> Tensor:
         """Batch norm uses the planting set's own statistics, as in planting. Those in `state` play no part."""
         self._network.load(state)
-        return self._network.logits(self.planting_set.images, statistics="batch", batch_size=BATCH_SIZE)
+        return self._network.logits(self.planting_set.images, statistics="batch")

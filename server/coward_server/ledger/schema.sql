@@ -1,7 +1,7 @@
 -- The ledger. Its user_version is the format version of the whole folder. Times are UTC, in ISO 8601.
 PRAGMA user_version = 1;
 
--- JSON values: subject, head, settings, planting_set, activity and open_round.
+-- JSON values: subject, head, settings, planting_set, activity, open_round and doubt.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE sites (

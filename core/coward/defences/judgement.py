@@ -1,0 +1,157 @@
+"""The default defence's decision on one round, and what the round teaches it."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median, median_low
+
+from coward import hindsight
+from coward.calibration import ORDINARY_WITHIN, margin
+from coward.defences import is_weak
+from coward.defences.history import History
+from coward.signals import Signal, record
+from coward.verdict import Evidence, Verdict
+from coward.watermark.footprint import Footprint
+
+NORMS_KEPT = 5
+FEW_SITES = 3  # below this, a round's own median may be an attacker's
+
+
+@dataclass(frozen=True)
+class Panel:
+    signals: Sequence[Signal]
+    summed: bool
+    """Whether a site's record counts too."""
+    budget: float
+
+
+class Judgement:
+    """Sites in `excluded`, and those that sent the broadcast back, have no effect on others or on the history."""
+
+    def __init__(
+        self, panel: Panel, past: History, evidence: Mapping[str, Evidence], excluded: Collection[str]
+    ) -> None:
+        self._signals, self._summed, self._past, self._evidence = panel.signals, panel.summed, past, evidence
+        self._budget = panel.budget / (len(panel.signals) + panel.summed)  # any score flags, so false positives add up
+        moved = [site for site, item in evidence.items() if item["norm"] > 0]
+        self._counted = [site for site in moved if site not in excluded]
+        usual = median(past.norms or [evidence[site]["norm"] for site in self._counted] or [1.0])
+        self._sizes = {site: math.log(evidence[site]["norm"] / usual) for site in moved}
+
+        self._points: dict[tuple[str, str], tuple[float, float]] = {}
+        self._scores = {site: dict(item["scores"]) for site, item in evidence.items()}
+        for signal in panel.signals:
+            self._score(signal)
+        self._weigh(self._counted)
+        # Attackers whom one signal has caught must not set the level of another.
+        self._weigh(self._passed() or self._counted)
+
+    def verdicts(self, strength: float | None) -> dict[str, Verdict]:
+        caveats = {
+            "still calibrating": not self._past.calibrated,
+            "the watermark is weak": is_weak(strength),
+            f"thresholds are unreliable with fewer than {FEW_SITES} sites": len(self._counted) < FEW_SITES,
+        }
+        notes = [caveat for caveat, applies in caveats.items() if applies]
+        return {site: self._verdict(site, notes) for site in self._evidence}
+
+    def history(self, footprint: Footprint) -> History:
+        past = self._past
+        passed = self._passed()
+        ordinary = [site for site in passed if self._is_ordinary(site)]
+        norms = [self._evidence[site]["norm"] for site in passed]
+        baselines, trends, memories = {}, {}, {}
+        for signal in self._signals:
+            name = signal.name
+            baselines[name] = past.baselines[name].after(list(self._column(name, self._voters).values()), self._budget)
+            trends[name] = past.trends[name].after([self._points[name, site] for site in self._column(name, passed)])
+            memories[name] = signal.learn(past.memories[name], list(self._traces(name, ordinary).values()))
+
+        early = past.early + [self._as_early(site) for site in (() if past.calibrated else passed)]
+        ready = all(baseline.calibrated for baseline in baselines.values())
+        margins = {name: margin(self._budget) * baseline.spread for name, baseline in baselines.items()}
+        return History(
+            rounds=past.rounds + 1,
+            norms=(past.norms + ([median_low(norms)] if norms else []))[-NORMS_KEPT:],
+            baselines=baselines,
+            trends=trends,
+            memories=memories,
+            footprint=footprint.learn(past.footprint, list(self._traces(Footprint.name, passed).values())),
+            statures=past.statures.after(
+                {site: self._sizes[site] for site in (ordinary if past.calibrated else passed)},
+                calibrated=past.calibrated,
+            ),
+            record=past.record.after(
+                {site: self._standings[site] for site in self._counted if site in self._standings}
+            ),
+            early=[] if ready else early[: hindsight.UPDATES],
+            doubts=hindsight.doubts(early, margins, past.rounds + 1) if ready else [],
+        )
+
+    def _score(self, signal: Signal) -> None:
+        name, past = signal.name, self._past
+        among_peers = signal.among_peers(self._traces(name, self._sizes), self._counted, past.memories[name])
+        for site, size in self._sizes.items():
+            if (score := among_peers.get(site, self._scores[site].get(name))) is not None:
+                explained = past.statures.explained(site, size) if signal.scale.growth else 0.0
+                self._points[name, site] = point = score * math.exp(-signal.scale.growth * explained), size - explained
+                self._scores[site][name] = past.trends[name].at_usual_size(*point)
+
+    def _weigh(self, voters: list[str]) -> None:
+        """Sets the thresholds and each site's record, with the levels that the scores of `voters` give."""
+        self._voters = voters
+        self._thresholds = {record.NAME: margin(self._budget)} if self._summed else {}
+        self._standings: dict[str, list[float]] = {}
+        for name, baseline in self._past.baselines.items():
+            votes = list(self._column(name, voters).values())
+            if (threshold := baseline.threshold(votes, self._budget)) is not None:
+                self._thresholds[name] = threshold
+            for site, standing in baseline.standings(self._column(name, self._sizes), votes, self._budget).items():
+                self._standings.setdefault(site, []).append(standing)
+        for site, standings in self._standings.items() if self._summed else ():
+            self._scores[site][record.NAME] = self._past.record.score(site, standings)
+
+    def _column(self, signal: str, sites: Collection[str]) -> dict[str, float]:
+        return {site: self._scores[site][signal] for site in sites if signal in self._scores[site]}
+
+    def _passed(self) -> list[str]:
+        return [site for site in self._counted if not self._above(site)]
+
+    def _traces(self, name: str, sites: Collection[str]) -> dict[str, str]:
+        return {site: self._evidence[site]["traces"].get(name, "") for site in sites}
+
+    def _limits(self, site: str) -> dict[str, float]:
+        """An untouched model can carry no backdoor, so nothing limits it."""
+        names = self._scores[site] if site in self._sizes else ()
+        return {name: self._thresholds[name] for name in names if name in self._thresholds}
+
+    def _above(self, site: str) -> list[str]:
+        return [name for name, limit in self._limits(site).items() if self._scores[site][name] > limit]
+
+    def _is_ordinary(self, site: str) -> bool:
+        """Others pass up to the threshold, but only such an update may teach a signal."""
+        return max([self._scores[site].get(record.NAME, 0), *self._standings.get(site, ())]) <= ORDINARY_WITHIN
+
+    def _as_early(self, site: str) -> hindsight.Early:
+        scores = self._scores[site]
+        known = [signal for signal in self._signals if signal.name in scores]
+        return (
+            self._past.rounds + 1,
+            site,
+            {signal.name: signal.scale.position(scores[signal.name]) for signal in known},
+        )
+
+    def _verdict(self, site: str, notes: list[str]) -> Verdict:
+        scores, limits, above = self._scores[site], self._limits(site), self._above(site)
+        findings = [
+            f"{name} {scores[name]:.3g} is {'above' if above else 'within'} its threshold of {limits[name]:.3g}"
+            for name in above or limits
+        ]
+        return Verdict(
+            flagged=bool(above),
+            reason="; ".join((findings if site in self._sizes else ["the model came back untouched"]) + notes),
+            scores=scores,
+            thresholds=limits,
+            suspected_class=self._evidence[site]["suspected_class"] if above else None,
+            calibrated=self._past.calibrated,
+        )
