@@ -48,7 +48,7 @@ def _summary(found: "Status") -> dict[str, str | None]:
         "Round": f"{found.round} of {found.rounds}{', finished' if found.finished else ''}{rolled_back}",
         "Server": f"{found.address}, {found.activity or 'running' if found.serving else 'not running'}",
         "Defence": ", ".join(filter(None, defence)),
-        "Warning": found.advice and str(found.advice),
+        "Warning": str(found.advice) if found.advice else None,
         "Planting set": found.planting_set,
         "Accuracy": None if found.accuracy is None else f"{found.accuracy:.1%}",
         "At the sites": None
