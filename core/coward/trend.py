@@ -4,7 +4,7 @@ A site with more images, or longer training, sends a larger update and loses mor
 compared as if every update had the usual size, so that the defence finds backdoors and not recipes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,8 +14,6 @@ from coward.calibration import WINDOW, Scale
 
 DOUBT = 3.0  # pulls a slope that rests on few updates, or on updates of one size, towards the expected one
 REACH = 0.5  # beyond the sizes of ordinary updates, a greater size earns nothing more
-SLACK, GROWTH = 1.4, 0.1  # times a site's stature that its size may be; how far an update moves that stature
-GREATEST = 3.0  # twenty times the usual norm
 
 
 @dataclass(frozen=True)
@@ -45,22 +43,3 @@ class Trend:
         points = torch.tensor([(size, self.scale.position(score)) for score, size in accepted], dtype=torch.float64)
         rows = torch.cat([points[:, :1], points - points.mean(dim=0)], dim=1)
         return Trend(self.scale, torch.cat([self.seen, rows])[-WINDOW:])
-
-
-@dataclass(frozen=True)
-class Statures:
-    """The sizes that larger sites are known for. One giant among five sites lies off any line through the others."""
-
-    sizes: Mapping[str, float]
-
-    def explained(self, site: str, size: float) -> float:
-        """The part of `size` that the site's stature accounts for."""
-        return max(0.0, min(size, SLACK * self.sizes.get(site, 0.0)))
-
-    def after(self, sizes: Mapping[str, float], *, calibrated: bool) -> "Statures":
-        """Once the defence is calibrated, a stature can only be earned slowly."""
-        known = dict(self.sizes)
-        for site, size in sizes.items():
-            was = known.get(site, 0.0)
-            known[site] = was + min(max(size - was, -GROWTH), GROWTH) if calibrated else max(was, size)
-        return Statures({site: min(size, GREATEST) for site, size in known.items() if size > 0})

@@ -11,7 +11,8 @@ from coward.hindsight import Doubt, Early
 from coward.signals import Signal
 from coward.signals.record import Record
 from coward.states import State, StateView, nest, pack, unnest, unpack
-from coward.trend import Statures, Trend
+from coward.statures import Statures
+from coward.trend import Trend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class History:
     def save(self) -> State:
         notes = {
             "rounds": self.rounds,
-            "statures": self.statures.sizes,
+            "statures": self.statures.known,
             "record": self.record.sums,
             "early": self.early,
         }

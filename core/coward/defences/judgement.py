@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from statistics import median, median_low
 
 from coward import hindsight
-from coward.calibration import ORDINARY_WITHIN, margin
+from coward.calibration import ORDINARY_WITHIN, Baseline, margin
 from coward.defences import is_weak
 from coward.defences.history import History
 from coward.signals import Signal, record
+from coward.statures import SIZE
 from coward.verdict import Evidence, Verdict
 from coward.watermark.footprint import Footprint
 
@@ -39,6 +40,7 @@ class Judgement:
         self._sizes = {site: math.log(evidence[site]["norm"] / usual) for site in moved}
 
         self._points: dict[tuple[str, str], tuple[float, float]] = {}
+        self._plain: dict[tuple[str, str], float] = {}  # positions with no allowance for stature
         self._scores = {site: dict(item["scores"]) for site, item in evidence.items()}
         for signal in panel.signals:
             self._score(signal)
@@ -69,7 +71,8 @@ class Judgement:
 
         early = past.early + [self._as_early(site) for site in (() if past.calibrated else passed)]
         ready = all(baseline.calibrated for baseline in baselines.values())
-        margins = {name: margin(self._budget) * baseline.spread for name, baseline in baselines.items()}
+        spreads = {name: baseline.spread for name, baseline in baselines.items()}
+        margins = {name: margin(self._budget) * spread for name, spread in spreads.items()}
         return History(
             rounds=past.rounds + 1,
             norms=(past.norms + ([median_low(norms)] if norms else []))[-NORMS_KEPT:],
@@ -78,8 +81,8 @@ class Judgement:
             memories=memories,
             footprint=footprint.learn(past.footprint, list(self._traces(Footprint.name, passed).values())),
             statures=past.statures.after(
-                {site: self._sizes[site] for site in (ordinary if past.calibrated else passed)},
-                calibrated=past.calibrated,
+                {site: self._stature(site, baselines) for site in (ordinary if past.calibrated else passed)},
+                spreads if past.calibrated else None,
             ),
             record=past.record.after(
                 {site: self._standings[site] for site in self._counted if site in self._standings}
@@ -89,13 +92,24 @@ class Judgement:
         )
 
     def _score(self, signal: Signal) -> None:
-        name, past = signal.name, self._past
+        name, scale, past, trend = signal.name, signal.scale, self._past, self._past.trends[signal.name]
         among_peers = signal.among_peers(self._traces(name, self._sizes), self._counted, past.memories[name])
         for site, size in self._sizes.items():
-            if (score := among_peers.get(site, self._scores[site].get(name))) is not None:
-                explained = past.statures.explained(site, size) if signal.scale.growth else 0.0
-                self._points[name, site] = point = score * math.exp(-signal.scale.growth * explained), size - explained
-                self._scores[site][name] = past.trends[name].at_usual_size(*point)
+            if (score := among_peers.get(site, self._scores[site].get(name))) is None:
+                continue
+            explained = past.statures.explained(site, size)
+            self._points[name, site] = point = score * math.exp(-scale.growth * explained), size - explained
+            self._plain[name, site] = scale.position(trend.at_usual_size(score, size))
+            allowed = trend.at_usual_size(*point)
+            needed = scale.score(self._plain[name, site] - past.statures.of(site, name))
+            self._scores[site][name] = max(allowed, needed) if past.calibrated else allowed
+
+    def _stature(self, site: str, baselines: Mapping[str, Baseline]) -> dict[str, float]:
+        return {SIZE: self._sizes[site]} | {
+            name: self._plain[name, site] - baseline.level
+            for name, baseline in baselines.items()
+            if (name, site) in self._plain and baseline.level is not None
+        }
 
     def _weigh(self, voters: list[str]) -> None:
         """Sets the thresholds and each site's record, with the levels that the scores of `voters` give."""

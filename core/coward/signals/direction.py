@@ -18,6 +18,7 @@ from coward.defence import Planting
 from coward.matrices import change_of, matrices, unit
 from coward.network import Network
 from coward.signals import Reading, Signal
+from coward.signals.whitening import excess, first_level, log_share, moments_of, taught_by
 from coward.states import State, StateView, nest, unnest
 from coward.traces import decode, encode
 from coward.watermark.keyed import Keyed
@@ -25,10 +26,7 @@ from coward.watermark.keyed import Keyed
 # A larger layer is projected to this size, and a deeper model sampled, so the memory does not grow with the model.
 ROWS, COLUMNS, LAYERS = 64, 144, 24
 WHOLE = 576  # inputs: a projection blurs the first layers of a large model, where a trigger shows most
-STEADY = 0.04  # a layer whose ordinary shares stray further than this from their level counts for less
 FOCUS = 8  # how much more a layer that stands out counts; at 0 all would count alike
-RIDGE = 0.02  # times the mean eigenvalue
-KEPT = 0.985  # of the moments, for each update that enters them: they span about 70 updates
 UNLIKE = 0.65  # the share of its peers with which an update is compared in the first round
 FEWEST_PEERS, MOST_PEERS = 3, 16
 
@@ -84,7 +82,7 @@ class Direction(Signal):
         excesses = []
         for layer, sketch in zip(self._layers, sketches, strict=True):
             if "level" in (known := layer.known(memory)) and sketch.any():
-                excesses.append(_excess(float(_log_share(sketch, known)), known))
+                excesses.append(excess(float(log_share(sketch, known)), known))
         trace = encode({layer.name: sketch.half() for layer, sketch in zip(self._layers, sketches, strict=True)})
         return Reading(_score(excesses) if excesses else None, trace)
 
@@ -99,12 +97,12 @@ class Direction(Signal):
             for site, update in updates.items()
         }
         norms = {
-            layer.name: _first_level(torch.tensor(found))
+            layer.name: first_level(torch.tensor(found))
             for layer in self._layers
             if (found := [shares[peer][layer.name] for peer in peers if layer.name in shares[peer]])
         }
         excesses = {
-            site: [_excess(own[name], norms[name]) for name in norms if name in own] for site, own in shares.items()
+            site: [excess(own[name], norms[name]) for name in norms if name in own] for site, own in shares.items()
         }
         return {site: _score(found) for site, found in excesses.items() if found}
 
@@ -114,7 +112,7 @@ class Direction(Signal):
         for layer in self._layers:
             known = layer.known(memory)
             if moved := [update[layer.name] for update in updates if layer.name in update]:
-                known = _learn(known, torch.stack(moved).float())
+                known = taught_by(known, torch.stack(moved).float())
             taught |= nest(layer.name, known)
         return taught
 
@@ -125,58 +123,15 @@ def _shares_among(update: State, others: list[State], peers: int) -> dict[str, f
 
     unlike = sorted(others, key=likeness)[: math.ceil(UNLIKE * (peers - 1))]
     return {
-        name: float(_log_share(sketch.float(), _moments(torch.stack(known).float())))
+        name: float(log_share(sketch.float(), moments_of(torch.stack(known).float())))
         for name, sketch in update.items()
         if (known := [other[name] for other in unlike if name in other])
     }
 
 
-def _excess(share: float, known: StateView) -> float:
-    return (share - float(known["level"])) * STEADY / max(STEADY, float(known.get("noise", 0)))
-
-
-def _first_level(shares: Tensor) -> State:
-    level = shares.quantile(0.5)
-    return {"level": level, "noise": (shares - level).abs().quantile(0.5)}
-
-
 def _score(excesses: Sequence[float]) -> float:
-    return float(fmean(math.exp(FOCUS * excess) for excess in excesses) ** (1 / FOCUS))
+    return float(fmean(math.exp(FOCUS * item) for item in excesses) ** (1 / FOCUS))
 
 
 def _moved(trace: str) -> State:
     return {name: sketch for name, sketch in decode(trace).items() if sketch.any()} if trace else {}
-
-
-def _moments(sketches: Tensor) -> State:
-    return {
-        "rows": torch.einsum("nij,nkj->ik", sketches, sketches),
-        "columns": torch.einsum("nij,nik->jk", sketches, sketches),
-    }
-
-
-def _learn(known: State, sketches: Tensor) -> State:
-    """The level comes from moments that these updates are not yet part of, just as a score does."""
-    added = _moments(sketches)
-    if not known:
-        others = [sketches[torch.arange(len(sketches)) != index] for index in range(min(len(sketches), 5))]
-        shares = [_log_share(sketches[index], _moments(rest)) for index, rest in enumerate(others) if len(rest)]
-        return added | (_first_level(torch.stack(shares)) if shares else {})
-    shares_now = _log_share(sketches, known)
-    past = _first_level(shares_now) | known
-    return {side: KEPT ** len(sketches) * known[side] + added[side] for side in added} | {
-        "level": past["level"].lerp(shares_now.quantile(0.5), 0.5),
-        "noise": past["noise"].lerp((shares_now - past["level"]).abs().quantile(0.5), 0.3),
-    }
-
-
-def _log_share(sketch: Tensor, known: StateView) -> Tensor:
-    """log(top singular value / Frobenius norm) after whitening. Any root of the moments gives the same values."""
-
-    def whitened(moments: Tensor, matrix: Tensor) -> Tensor:
-        root = torch.linalg.cholesky(moments + RIDGE * moments.diagonal().mean() * torch.eye(len(moments)))
-        solved: Tensor = torch.linalg.solve_triangular(root, matrix, upper=False)
-        return solved
-
-    values: Tensor = torch.linalg.svdvals(whitened(known["columns"], whitened(known["rows"], sketch).mT))
-    return (values[..., 0] / values.square().sum(dim=-1).sqrt()).log()
