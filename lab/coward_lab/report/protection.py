@@ -7,7 +7,7 @@ from coward_lab.report.runs import Row, grouped, setting
 from coward_lab.report.tables import Table, spread
 
 SUCCEEDS_BY = 0.4  # over the trigger's success before the attack; a weaker attack says nothing about a defence
-HEADINGS = ["attack", "success: before", "undefended", "defended", "TPR", "FPR", "accuracy lost"]
+HEADINGS = ["attack", "success: before", "undefended", "defended", "last ten", "TPR", "FPR", "accuracy lost"]
 
 
 def protection(rows: Sequence[Row]) -> list[Table]:
@@ -32,6 +32,7 @@ def _line(row: Row, name: str, federation: Sequence[Row]) -> list[str]:
         spread([row], "attack_success_before"),
         spread(twins, "attack_success"),
         spread([row], "attack_success"),
+        spread([row], "attack_success_last_ten"),
         spread([row] if attacked else [], "true_positive_rate"),
         spread([row], "false_positive_rate", 1),
         f"{100 * (calm[0] - row['accuracy_last_ten']):z.1f}" if calm else "-",

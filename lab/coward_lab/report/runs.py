@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 from coward.errors import InputError
@@ -17,6 +18,7 @@ FIGURES = (
     "attack_success",
     "accuracy",
     "attack_success_all",
+    "attack_success_last_ten",
     "attack_success_before",
     "local_attack_success",
     "accuracy_last_ten",
@@ -41,7 +43,9 @@ def find_results(folder: Path) -> dict[str, Result]:
 
 
 def as_row(name: str, result: Result) -> Row:
-    summary = result.summary
+    summary = dict(result.summary)
+    if late := [item["attack_success"] for item in summary.get("curve", [])[-10:] if "attack_success" in item]:
+        summary["attack_success_last_ten"] = fmean(late)
     keys = flatten(summary["experiment"])
     row: Row = {"run": name} | {key: round(summary[key], 4) for key in FIGURES if summary.get(key) is not None}
     row |= {
