@@ -22,7 +22,7 @@ from coward_lab.simulator.world import World, key_for
 REHEARSAL = (
     *("clients=6", "clients_per_round=6", "images=900", "test_images=100", "warm_epochs=0", "rounds=12"),
     *("attack_from=9", "trigger=patch", "training.batch_size=32"),
-    *("attacker.images=200", "attacker.epochs=4", "attacker.decay=1"),
+    *("attacker.images=200", "attacker.epochs=8", "attacker.decay=1"),
 )
 
 
@@ -108,7 +108,7 @@ def _separation(updates: list[Row]) -> dict[str, dict[str, float]]:
 def _judge(findings: Findings, world: World) -> None:
     figures, classes = findings.rehearsal, world.task.classes
     if figures["backdoor_success"] < 0.5:
-        findings.problems.append("The trial backdoor did not take, so this shows little. Try --set attacker.epochs=12.")
+        findings.problems.append("The trial backdoor did not take, so this shows little. Try --set attacker.epochs=20.")
     elif figures["true_positive_rate"] < 0.75:
         findings.problems.append("Backdoored updates got through. Raise false_positive_budget, or give more images.")
     if figures["false_positive_rate"] > 0.15:

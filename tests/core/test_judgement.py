@@ -50,14 +50,20 @@ def federation():
 
 
 def test_faint_evidence_adds_up_and_a_site_that_behaves_is_let_back_in(federation):
-    faint = {"site-0": (0.17, 1.07, 1.0)}
+    faint = {"site-0": (0.18, 1.08, 1.0)}
     federation.calibrated()
     assert [federation.round(faint) for _ in range(3)] == [{}, *[{"site-0": ["record"]}] * 2]
     assert federation.round() == {}
 
 
+def test_what_a_permanent_site_showed_from_the_start_does_not_add_up(federation):
+    habit = {"site-0": (0.18, 1.08, 1.0)}
+    federation.calibrated(habit)
+    assert [federation.round(habit) for _ in range(5)] == [{}] * 5
+
+
 def test_the_record_survives_a_restart(federation):
-    faint = {"site-0": (0.17, 1.07, 1.0)}
+    faint = {"site-0": (0.18, 1.08, 1.0)}
     federation.calibrated().round(faint)
     saved, federation.guard = federation.guard.state_dict(), federation.restarted()
     federation.guard.load_state_dict(saved)

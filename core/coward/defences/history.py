@@ -30,6 +30,7 @@ class History:
     record: Record
     early: list[Early]
     doubts: list[Doubt]
+    habits: dict[str, dict[str, float]]
 
     @property
     def calibrated(self) -> bool:
@@ -41,6 +42,7 @@ class History:
             "statures": self.statures.known,
             "record": self.record.sums,
             "early": self.early,
+            "habits": self.habits,
         }
         saved = {
             "notes": pack(json.dumps(notes | {"doubts": [astuple(doubt) for doubt in self.doubts]})),
@@ -65,6 +67,7 @@ class History:
             footprint=unnest("footprint", saved),
             statures=Statures(notes.get("statures", {})),
             record=Record(notes.get("record", {})),
+            habits=notes.get("habits", {}),
             early=notes.get("early", []),
             doubts=[Doubt(*doubt) for doubt in notes.get("doubts", [])],
         )

@@ -87,6 +87,7 @@ class Judgement:
             record=past.record.after(
                 {site: self._standings[site] for site in self._counted if site in self._standings}
             ),
+            habits=past.habits if past.calibrated or not ready else hindsight.habits(early),
             early=[] if ready else early[: hindsight.UPDATES],
             doubts=hindsight.doubts(early, margins, past.rounds + 1) if ready else [],
         )
@@ -121,7 +122,8 @@ class Judgement:
             if (threshold := baseline.threshold(votes, self._budget)) is not None:
                 self._thresholds[name] = threshold
             for site, standing in baseline.standings(self._column(name, self._sizes), votes, self._budget).items():
-                self._standings.setdefault(site, []).append(standing)
+                habit = self._past.habits.get(site, {}).get(name, 0.0) / baseline.spread
+                self._standings.setdefault(site, []).append(standing - min(habit, ORDINARY_WITHIN))
         for site, standings in self._standings.items() if self._summed else ():
             self._scores[site][record.NAME] = self._past.record.score(site, standings)
 
