@@ -28,7 +28,7 @@ def _line(row: Row, name: str, federation: Sequence[Row]) -> list[str]:
     attacked = row["attack"] != "none"
     weak = attacked and twins and twins[0]["attack_success"] < row["attack_success_before"] + SUCCEEDS_BY
     return [
-        name + (", from round 1" if row["attack_from"] == 1 else "") + (" (fails undefended)" if weak else ""),
+        name + (", from round 1" if row["attack_from"] == 1 else "") + (" (does not count)" if weak else ""),
         spread([row], "attack_success_before"),
         spread(twins, "attack_success"),
         spread([row], "attack_success"),
