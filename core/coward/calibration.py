@@ -6,7 +6,7 @@ round's median, and may rise by only one spread a round: a round full of attacke
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import torch
@@ -30,10 +30,16 @@ class Scale:
     """The least while calibrating."""
     most_spread: float = math.inf
     """However much the sites differ, or attackers make them seem to."""
+    spreads_among_few: tuple[float, float] | None = None
+    """The least and the early spread in a small federation, where one site's lasting oddity is no rare event."""
     slopes: tuple[float, float, float] = (0, 0, 0)
     """The lowest, expected and highest rate at which honest positions follow an update's size. See `Trend`."""
     growth: float = 0
     """The power of the norm with which the score of a site that is known to be large grows."""
+
+    def among_few(self) -> "Scale":
+        least, early = self.spreads_among_few or (self.least_spread, self.early_spread)
+        return replace(self, least_spread=least, early_spread=early, most_spread=max(early, self.most_spread))
 
     def position(self, score: float) -> float:
         return math.log(score + self.offset)

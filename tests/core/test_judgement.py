@@ -93,7 +93,7 @@ def test_an_untouched_model_is_reported_and_teaches_nothing(federation):
     for _ in range(10):
         assert federation.round(dict.fromkeys(SITES[:7], (0.0, 1.0, 0.0))) == {}
     assert federation.verdicts["site-0"].reason == "the model came back untouched"
-    assert federation.verdicts["site-9"].thresholds == pytest.approx(before, rel=0.15)
+    assert federation.verdicts["site-9"].thresholds["direction"] == pytest.approx(before["direction"], rel=0.03)
 
 
 def test_calibration_ends_by_naming_the_early_update_that_it_would_now_flag(federation):
@@ -122,3 +122,8 @@ def test_an_ablation_leaves_out_that_signal_alone(signal):
     broadcast = guard.plant(tasks.small().state_dict())
     states = {site: broadcast | {"4.weight": broadcast["4.weight"].roll(turn + 1)} for turn, site in enumerate("abcd")}
     assert guard.inspect(states)["a"].scores.keys() == {"collision", "direction", "record"} - {signal}
+
+
+@pytest.mark.parametrize(("count", "flagged"), [(10, ["site-0"]), (6, [])])
+def test_a_small_federation_bears_more_collision(federation, count, flagged):
+    assert list(federation.calibrated().round({"site-0": (0.45, 1.0, 1.0)}, SITES[:count])) == flagged

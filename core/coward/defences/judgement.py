@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median, median_low
 
 from coward import hindsight
@@ -15,6 +15,7 @@ from coward.verdict import Evidence, Verdict
 from coward.watermark.footprint import Footprint
 
 NORMS_KEPT = 5
+MANY_SITES = 8
 FEW_SITES = 3  # below this, a round's own median may be an attacker's
 
 
@@ -36,6 +37,9 @@ class Judgement:
         self._budget = panel.budget / (len(panel.signals) + panel.summed)  # any score flags, so false positives add up
         moved = [site for site, item in evidence.items() if item["norm"] > 0]
         self._counted = [site for site in moved if site not in excluded]
+        if len(self._counted) < MANY_SITES:
+            wider = {name: replace(item, scale=item.scale.among_few()) for name, item in past.baselines.items()}
+            self._past = replace(past, baselines=wider)
         usual = median(past.norms or [evidence[site]["norm"] for site in self._counted] or [1.0])
         self._sizes = {site: math.log(evidence[site]["norm"] / usual) for site in moved}
 

@@ -18,7 +18,15 @@ class Collision(Signal):
 
     name = "collision"
     # Rises far below the offset all mean that the watermark is intact, so their ratios must not count.
-    scale = Scale(offset=0.25, least_spread=0.1, early_spread=0.25, most_spread=0.4, slopes=(0.15, 0.3, 1), growth=2)
+    scale = Scale(
+        offset=0.25,
+        least_spread=0.1,
+        early_spread=0.25,
+        most_spread=0.4,
+        spreads_among_few=(0.3, 0.55),
+        slopes=(0.15, 0.3, 1),
+        growth=2,
+    )
 
     def __init__(self, watermark: SecretWatermark) -> None:
         self._watermark = watermark
