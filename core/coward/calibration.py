@@ -7,6 +7,7 @@ round's median, and may rise by only one spread a round: a round full of attacke
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import median
 
 import torch
@@ -69,7 +70,7 @@ class Baseline:
     def calibrated(self) -> bool:
         return self.rounds >= ROUNDS_NEEDED and len(self.deviations) >= UPDATES_NEEDED
 
-    @property
+    @cached_property
     def spread(self) -> float:
         return self._spread(self.deviations)
 

@@ -6,6 +6,7 @@ compared as if every update had the usual size, so that the defence finds backdo
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -29,12 +30,18 @@ class Trend:
 
     def at_usual_size(self, score: float, size: float) -> float:
         """Never higher than `score`: a line is too rough a guide to hold a size against a site."""
+        slope, smallest, largest = self._line
+        allowance = slope * min(max(size, smallest), largest)
+        return score if allowance <= 0 else max(0.0, self.scale.score(self.scale.position(score) - allowance))
+
+    @cached_property
+    def _line(self) -> tuple[float, float, float]:
+        """Its slope, and the sizes between which it holds."""
         sizes, across, up = self.seen.T
         lowest, expected, highest = self.scale.slopes
         slope = float(((across @ up + DOUBT * expected) / (across @ across + DOUBT)).clamp(lowest, highest))
         known = sizes.tolist() or [-1.0, 0.0]
-        size = min(max(size, min(known) - REACH), max(known) + REACH)
-        return score if slope * size <= 0 else max(0.0, self.scale.score(self.scale.position(score) - slope * size))
+        return slope, min(known) - REACH, max(known) + REACH
 
     def after(self, accepted: Sequence[tuple[float, float]]) -> "Trend":
         """From a round's scores, each with its size."""

@@ -90,10 +90,13 @@ def test_a_large_site_gets_no_allowance_that_it_never_needed(federation):
 def test_an_untouched_model_is_reported_and_teaches_nothing(federation):
     federation.calibrated().round()
     before = federation.verdicts["site-9"].thresholds
+    federation.round(sites=SITES[7:])
+    without_them = federation.verdicts["site-9"].thresholds
     for _ in range(10):
         assert federation.round(dict.fromkeys(SITES[:7], (0.0, 1.0, 0.0))) == {}
     assert federation.verdicts["site-0"].reason == "the model came back untouched"
     assert federation.verdicts["site-9"].thresholds["direction"] == pytest.approx(before["direction"], rel=0.03)
+    assert federation.verdicts["site-9"].thresholds == pytest.approx(without_them, rel=0.15)
 
 
 def test_calibration_ends_by_naming_the_early_update_that_it_would_now_flag(federation):

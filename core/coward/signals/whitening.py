@@ -34,9 +34,10 @@ def taught_by(known: State, sketches: Tensor) -> State:
         shares = [log_share(sketches[index], moments_of(rest)) for index, rest in enumerate(others) if len(rest)]
         return added | (first_level(torch.stack(shares)) if shares else {})
     shares_now = log_share(sketches, known)
-    past = first_level(shares_now) | known
+    latest = first_level(shares_now)
+    past = latest | known
     return {side: KEPT ** len(sketches) * known[side] + added[side] for side in added} | {
-        "level": past["level"].lerp(shares_now.quantile(0.5), 0.5),
+        "level": past["level"].lerp(latest["level"], 0.5),
         "noise": past["noise"].lerp((shares_now - past["level"]).abs().quantile(0.5), 0.3),
     }
 
