@@ -37,6 +37,8 @@ class Scale:
     """The lowest, expected and highest rate at which honest positions follow an update's size. See `Trend`."""
     growth: float = 0
     """The power of the norm with which the score of a site that is known to be large grows."""
+    lowest_level: float = -math.inf
+    """For a signal that scores against what is usual: a level below that is a passing lull, not a new standard."""
 
     def among_few(self) -> "Scale":
         least, early = self.spreads_among_few or (self.least_spread, self.early_spread)
@@ -100,6 +102,10 @@ class Baseline:
 
     def _estimate(self, scores: Collection[float], budget: float) -> tuple[float | None, float]:
         """The round's level and spread."""
+        level, spread = self._fit(scores, budget)
+        return None if level is None else max(level, self.scale.lowest_level), spread
+
+    def _fit(self, scores: Collection[float], budget: float) -> tuple[float | None, float]:
         positions = [self.scale.position(score) for score in scores]
         if self.level is None or not self.calibrated:
             # With only the round's own scores to go by, nothing but a gross outlier is flagged.

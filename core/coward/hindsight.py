@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean, median
 
-CAUTION = 1.5  # times the margin: early scores rest on less history, and a rollback costs more than a flag
+CAUTION = 1.2  # times the margin: early scores rest on less history, and a rollback costs more than a flag
 THROUGHOUT, LATEST = 4, 2  # rounds
 UPDATES = 1000  # the most that are kept for it
 

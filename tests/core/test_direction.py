@@ -69,3 +69,18 @@ def test_moments_that_an_earlier_release_kept_at_another_size_are_learned_afresh
 
     assert read(old).score is None
     assert read(signal.learn(old, [read(old).trace for _ in range(10)])).score == pytest.approx(1, abs=0.15)
+
+
+def test_a_unit_that_wakes_is_no_backdoor():
+    network = Network(nn.Sequential(nn.Flatten(), nn.Linear(64, 20)), input_shape=(1, 8, 8), num_classes=20)
+    signal, planting, memory = Direction(network, Keyed(bytes(16))), Planting(network.state()), {}
+    planting.broadcast["1.weight"][7] = 0
+
+    def read(awake):
+        change = 0.01 * torch.randn(20, 64)
+        change[7] *= awake
+        return signal.measure({"1.weight": planting.broadcast["1.weight"] + change}, planting, memory)
+
+    for _ in range(8):
+        memory = signal.learn(memory, [read(False).trace for _ in range(10)])
+    assert read(True).score == pytest.approx(1, abs=0.1)

@@ -50,20 +50,20 @@ def federation():
 
 
 def test_faint_evidence_adds_up_and_a_site_that_behaves_is_let_back_in(federation):
-    faint = {"site-0": (0.18, 1.08, 1.0)}
+    faint = {"site-0": (0.24, 1.1, 1.0)}
     federation.calibrated()
     assert [federation.round(faint) for _ in range(3)] == [{}, *[{"site-0": ["record"]}] * 2]
     assert federation.round() == {}
 
 
 def test_what_a_permanent_site_showed_from_the_start_does_not_add_up(federation):
-    habit = {"site-0": (0.18, 1.08, 1.0)}
+    habit = {"site-0": (0.24, 1.1, 1.0)}
     federation.calibrated(habit)
     assert [federation.round(habit) for _ in range(5)] == [{}] * 5
 
 
 def test_the_record_survives_a_restart(federation):
-    faint = {"site-0": (0.18, 1.08, 1.0)}
+    faint = {"site-0": (0.24, 1.1, 1.0)}
     federation.calibrated().round(faint)
     saved, federation.guard = federation.guard.state_dict(), federation.restarted()
     federation.guard.load_state_dict(saved)
@@ -74,17 +74,17 @@ def test_a_majority_that_one_signal_catches_cannot_walk_up_the_other(federation)
     federation.calibrated()
     for step in range(20):
         assert len(federation.round(dict.fromkeys(SITES[:7], (2.0, 1.05 + 0.02 * step, 1.0)))) == 7
-    assert federation.verdicts["site-0"].thresholds["direction"] < 1.16
+    assert federation.verdicts["site-0"].thresholds["direction"] < 1.2
 
 
 def test_a_site_that_was_always_large_may_lose_more_of_the_watermark_than_one_that_turns_large(federation):
-    federation.calibrated({"site-0": (0.6, 1.0, 3.0)})
-    assert list(federation.round(dict.fromkeys(SITES[:2], (0.7, 1.0, 3.0)))) == ["site-1"]
+    federation.calibrated({"site-0": (0.65, 1.0, 3.0)})
+    assert list(federation.round(dict.fromkeys(SITES[:2], (0.9, 1.0, 3.0)))) == ["site-1"]
 
 
 def test_a_large_site_gets_no_allowance_that_it_never_needed(federation):
     federation.calibrated({"site-0": (0.1, 1.0, 3.0)})
-    assert list(federation.round({"site-0": (0.9, 1.0, 3.0)})) == ["site-0"]
+    assert list(federation.round({"site-0": (1.1, 1.0, 3.0)})) == ["site-0"]
 
 
 def test_an_untouched_model_is_reported_and_teaches_nothing(federation):
@@ -102,7 +102,7 @@ def test_an_untouched_model_is_reported_and_teaches_nothing(federation):
 def test_calibration_ends_by_naming_the_early_update_that_it_would_now_flag(federation):
     doubts = []
     for number in range(1, 8):
-        assert federation.round({"site-3": (0.4, 1.0, 1.0)} if number == 2 else None) == {}
+        assert federation.round({"site-3": (0.47, 1.0, 1.0)} if number == 2 else None) == {}
         doubts.append(federation.guard.doubts)
     assert doubts == [[], [], [], [], [Doubt(rounds_ago=3, site="site-3")], [], []]
 

@@ -20,7 +20,7 @@ class Collision(Signal):
     # Rises far below the offset all mean that the watermark is intact, so their ratios must not count.
     scale = Scale(
         offset=0.25,
-        least_spread=0.1,
+        least_spread=0.18,
         early_spread=0.25,
         most_spread=0.4,
         spreads_among_few=(0.3, 0.55),

@@ -8,7 +8,7 @@ whole, so longer training, which raises all of them, does not raise it.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ from coward.defence import Planting
 from coward.matrices import change_of, matrices, unit
 from coward.network import Network
 from coward.signals import Reading, Signal
-from coward.signals.whitening import excess, first_level, log_share, moments_of, taught_by
+from coward.signals.whitening import log_share, moments_of, taught_by
 from coward.states import State, StateView, nest, unnest
 from coward.traces import decode, encode
 from coward.watermark.keyed import Keyed
@@ -26,7 +26,8 @@ from coward.watermark.keyed import Keyed
 # A larger layer is projected to this size, and a deeper model sampled, so the memory does not grow with the model.
 ROWS, COLUMNS, LAYERS = 64, 144, 24
 WHOLE = 576  # inputs: a projection blurs the first layers of a large model, where a trigger shows most
-FOCUS = 8  # how much more a layer that stands out counts; at 0 all would count alike
+FOCUS = 5  # how much more a layer that stands out counts; at 0 all would count alike
+DENSE = 0.5  # the weight of a dense layer, where a site with skewed classes stands out by itself
 UNLIKE = 0.65  # the share of its peers with which an update is compared in the first round
 FEWEST_PEERS, MOST_PEERS = 3, 16
 
@@ -35,6 +36,7 @@ FEWEST_PEERS, MOST_PEERS = 3, 16
 class _Layer:
     name: str
     inputs: int
+    weight: float
     left: Tensor | None
     right: Tensor | None
 
@@ -50,11 +52,17 @@ class _Layer:
 
 
 class Direction(Signal):
-    """1 is a typical update: each layer's share is divided by that layer's recent level."""
+    """1 is a typical update: each layer's share is divided by that layer's usual one."""
 
     name = "direction"
     scale = Scale(
-        offset=0.0, least_spread=0.04, early_spread=0.06, most_spread=0.075, slopes=(-0.12, -0.07, -0.04), growth=0.06
+        offset=0.0,
+        least_spread=0.05,
+        early_spread=0.07,
+        most_spread=0.08,
+        lowest_level=0,
+        slopes=(-0.12, -0.07, -0.04),
+        growth=0.06,
     )
 
     def __init__(self, network: Network, keyed: Keyed) -> None:
@@ -68,6 +76,7 @@ class Direction(Signal):
             _Layer(
                 name,
                 shapes[name][1],
+                DENSE if len(network.schema.tensors[name][0]) == 2 else 1,
                 projection(f"rows {name}", shapes[name][0], ROWS),
                 projection(f"columns {name}", shapes[name][1], COLUMNS) if shapes[name][1] > WHOLE else None,
             )
@@ -81,8 +90,8 @@ class Direction(Signal):
             return Reading(math.nan)
         excesses = []
         for layer, sketch in zip(self._layers, sketches, strict=True):
-            if "level" in (known := layer.known(memory)) and sketch.any():
-                excesses.append(excess(float(log_share(sketch, known)), known))
+            if "usual" in (known := layer.known(memory)) and sketch.any():
+                excesses.append(layer.weight * float(log_share(sketch, known) - known["usual"]))
         trace = encode({layer.name: sketch.half() for layer, sketch in zip(self._layers, sketches, strict=True)})
         return Reading(_score(excesses) if excesses else None, trace)
 
@@ -96,13 +105,14 @@ class Direction(Signal):
             site: _shares_among(update, [updates[peer] for peer in peers if peer != site], len(peers))
             for site, update in updates.items()
         }
-        norms = {
-            layer.name: first_level(torch.tensor(found))
+        usual = {
+            layer.name: (layer.weight, median(found))
             for layer in self._layers
             if (found := [shares[peer][layer.name] for peer in peers if layer.name in shares[peer]])
         }
         excesses = {
-            site: [excess(own[name], norms[name]) for name in norms if name in own] for site, own in shares.items()
+            site: [weight * (own[name] - share) for name, (weight, share) in usual.items() if name in own]
+            for site, own in shares.items()
         }
         return {site: _score(found) for site, found in excesses.items() if found}
 
