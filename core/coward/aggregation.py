@@ -58,11 +58,17 @@ def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, medi
     columns: dict[str, list[Tensor]] = {
         name: [] for name in origin if median_buffers and name not in updates.schema.parameters
     }
-    changes = {name: torch.zeros(origin[name].shape, dtype=torch.float64) for name in origin if name not in columns}
+    # Buffers stay in float64, where rounding cannot turn a variance negative.
+    single = {name for name in updates.schema.parameters if origin[name].dtype == torch.float32}
+    changes = {
+        name: torch.zeros(tensor.shape, dtype=torch.float32 if name in single else torch.float64)
+        for name, tensor in origin.items()
+        if name not in columns
+    }
 
     def add(site: str) -> None:
         for name, tensor in updates.read(site).items():
-            change = _difference(tensor, origin[name])
+            change = tensor - origin[name] if name in single else _difference(tensor, origin[name])
             if name in columns:
                 columns[name].append(change)
             else:
@@ -71,7 +77,7 @@ def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, medi
     for site in sorted(updates.weights):  # a fixed order gives the same bytes however the updates arrived
         add(site)
     changes |= {name: middle(_sorted(column)) for name, column in columns.items()}
-    return {name: _moved(tensor, step * changes[name]) for name, tensor in origin.items()}
+    return {name: _moved(tensor, changes.pop(name).mul_(step)) for name, tensor in origin.items()}
 
 
 def _difference(tensor: Tensor, origin: Tensor) -> Tensor:
@@ -80,7 +86,7 @@ def _difference(tensor: Tensor, origin: Tensor) -> Tensor:
 
 def _moved(origin: Tensor, change: Tensor) -> Tensor:
     if origin.is_floating_point():
-        return (origin.double() + change).to(origin.dtype)
+        return change.add_(origin).to(origin.dtype).nan_to_num_()  # weights near the largest float may round past it
     return (origin.long() + change.round().long()).to(origin.dtype)  # float64 cannot hold every int64
 
 

@@ -217,15 +217,20 @@ class Defence:
             self._history = self._round.next_history
         self._round = None
 
-    def state_dict(self) -> State:
-        """The history and the open round, as tensors that safetensors can save. The key is not among them."""
+    def state_dict(self, *, models: bool = True) -> State:
+        """The history and the open round, as tensors that safetensors can save. The key is not among them.
+
+        A caller that has the open round's `models` already may leave them out, and add them again before loading:
+        the state that was planted in as `nest("before", ...)`, and the broadcast as `nest("broadcast", ...)`.
+        """
         saved = {"version": torch.tensor(FORMAT_VERSION), "defence": pack(self._method.name)}
         saved |= {"fingerprint": pack(self._method.fingerprint), **nest("history", self._history)}
         if self.watermark_strength is not None:
             saved["strength"] = torch.tensor(self.watermark_strength, dtype=torch.float64)
         if current := self._round:
             saved |= {"prefix": pack(current.prefix), "decided": torch.tensor(current.next_history is not None)}
-            saved |= nest("before", current.before) | nest("broadcast", current.planting.broadcast)
+            if models:
+                saved |= nest("before", current.before) | nest("broadcast", current.planting.broadcast)
             saved |= nest("secrets", current.planting.secrets) | nest("next-history", current.next_history or {})
         return snapshot(saved)
 

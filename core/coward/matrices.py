@@ -16,10 +16,10 @@ def matrices(network: Network) -> dict[str, tuple[int, int]]:
 
 
 def change_of(name: str, state: StateView, broadcast: StateView) -> Tensor:
-    """One layer's update at unit norm, less its weight decay. Zero if the layer has not moved."""
+    """One layer's update, less its weight decay. Zero if the layer has not moved."""
     weights = broadcast[name].flatten(1).float()
-    change, along = unit(state[name].flatten(1).float() - weights), unit(weights)
-    return change - along * (change * along).sum()
+    change, flat = state[name].flatten(1).float() - weights, weights.flatten()
+    return change.sub_(weights, alpha=float((change.flatten() @ flat / (flat @ flat)).nan_to_num(0, 0, 0)))
 
 
 def unit(matrix: Tensor) -> Tensor:

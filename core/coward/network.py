@@ -1,17 +1,26 @@
 """A private working copy of the user's model, in which any state can be run."""
 
 import copy
-from collections.abc import Callable, Iterator
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from coward.devices import has_native_bfloat16, resolve_device
-from coward.errors import InputError
+from coward.devices import has_native_bfloat16, is_fast_cuda, resolve_device
+from coward.errors import CowardError, InputError
+from coward.replay import Replays
 from coward.states import Schema, State, StateView, snapshot, unwrap
 
+log = logging.getLogger(__name__)
+
+SMALLEST_BATCH = 4
+
+Result = TypeVar("Result")
 Preprocess = Callable[[Tensor], Tensor]
 
 # What batch norm normalises with: the loaded running statistics; each batch's own; or each batch's own, while the
@@ -55,6 +64,9 @@ class Network:
         }
         self._format = torch.contiguous_format
         self._bfloat16 = False
+        self._replays = Replays(self.model) if is_fast_cuda(self.device) else None
+        self.largest_batch = sys.maxsize
+        """Of `logits` and `gradients`. It is halved whenever the device runs out of memory."""
         self._check_output()
         self._choose_fast_path()
 
@@ -64,7 +76,7 @@ class Network:
             inputs = self._preprocess(inputs.clone())  # a transform may work in place
         if inputs.dim() == 4:
             inputs = inputs.contiguous(memory_format=self._format)
-        with torch.autocast("cpu", torch.bfloat16, enabled=self._bfloat16):
+        with torch.autocast("cuda" if self._replays else "cpu", torch.bfloat16, self._bfloat16, cache_enabled=False):
             logits: Tensor = self.model(inputs)
         return logits.float() if self._bfloat16 else logits
 
@@ -119,7 +131,43 @@ class Network:
     @torch.no_grad()
     def logits(self, images: Tensor, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
         with self.using(statistics):
-            return torch.cat([self(batch) for batch in in_batches(images, batch_size)])
+            return self._within_memory(
+                lambda size: torch.cat([self(batch) for batch in in_batches(images, size)]),
+                min(batch_size, len(images)),
+            )
+
+    def gradients(
+        self, images: Tensor, labels: Tensor, weights: Sequence[Tensor], statistics: Statistics
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The mean cross-entropy, and its gradient for each of `weights`. Use them before the next call."""
+
+        def step(images: Tensor, labels: Tensor) -> Sequence[Tensor]:
+            loss = functional.cross_entropy(self(images), labels)
+            return loss.detach(), *torch.autograd.grad(loss, weights, materialize_grads=True)
+
+        def in_parts(size: int) -> Sequence[Tensor]:
+            if size == len(images):
+                key = statistics, *map(id, weights)
+                return self._replays(key, step, images, labels) if self._replays else step(images, labels)
+            totals = [torch.zeros((), device=self.device), *map(torch.zeros_like, weights)]
+            for part in zip(in_batches(images, size), in_batches(labels, size), strict=True):
+                torch._foreach_add_(totals, list(step(*part)), alpha=len(part[0]) / len(images))
+            return totals
+
+        with self.using(statistics), torch.enable_grad():
+            loss, *gradients = self._within_memory(in_parts, len(images))
+        return loss.clone(), gradients
+
+    def _within_memory(self, work: Callable[[int], Result], size: int) -> Result:
+        while True:
+            size = min(size, self.largest_batch)
+            try:
+                return work(size)
+            except torch.OutOfMemoryError:
+                if size <= SMALLEST_BATCH:
+                    raise CowardError(f"{self.device} has no memory for a batch of {size} images") from None
+            self.largest_batch = max(SMALLEST_BATCH, size // 2)
+            log.warning("%s ran out of memory; batches now hold %d images", self.device, self.largest_batch)
 
     @torch.no_grad()
     def _check_output(self) -> None:
@@ -138,7 +186,7 @@ class Network:
 
     def _choose_fast_path(self) -> None:
         """Channels-last and bfloat16, unless the model refuses them, as one that calls `.view` on feature maps does."""
-        wanted = has_native_bfloat16(self.device)
+        wanted = has_native_bfloat16(self.device) or self._replays is not None
         for layout, bfloat16 in (
             (torch.channels_last, wanted),
             (torch.contiguous_format, wanted),

@@ -1,6 +1,7 @@
 """State dicts: naming them, copying them, and checking them against the global model."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -64,7 +65,8 @@ def unpack(tensor: Tensor) -> str:
 
 def check_values(state: StateView) -> None:
     for name, tensor in state.items():
-        if not torch.isfinite(tensor).all():
+        # A sum is finite only if every term is, and costs a tenth of testing each. It may also just overflow.
+        if not (tensor.sum().isfinite() or tensor.isfinite().all()):
             raise MalformedState(f"tensor {name!r} holds NaN or infinity")
         if name.rpartition(".")[2] == "running_var" and (tensor < 0).any():
             raise MalformedState(f"tensor {name!r} holds a negative variance")
@@ -121,6 +123,15 @@ class Schema:
 
     def distance(self, state: StateView, origin: StateView) -> float:
         """The Euclidean norm of the update from `origin` to `state`, over parameters."""
-        parameters = (name for name in self.tensors if name in self.parameters)
-        norms = [(state[name].double() - origin[name].double()).norm() for name in parameters]
-        return float(torch.stack(norms).norm()) if norms else 0.0
+        return math.hypot(*(_distance(state[name], origin[name]) for name in self.tensors if name in self.parameters))
+
+
+def _distance(tensor: Tensor, origin: Tensor) -> float:
+    """In float32, unless the squares would overflow or vanish there."""
+    if tensor.dtype == torch.float32:
+        change = (tensor - origin).flatten()
+        if 1e-20 < (squares := float(change @ change)) < math.inf:
+            return math.sqrt(squares)
+        if torch.equal(tensor, origin):
+            return 0.0
+    return float((tensor.double() - origin.double()).norm())

@@ -13,7 +13,8 @@ from coward import files, tensor_files
 from coward.defence import Defence
 from coward.errors import InputError
 from coward.rounds import Returns
-from coward.states import State, StateView
+from coward.states import State, StateView, nest
+from coward_server.checkpoints import Checkpoints
 from coward_server.collection import Collection, Upload
 from coward_server.folder import Folder
 from coward_server.gathering import Gathering, name_some
@@ -38,6 +39,7 @@ class RemoteSites:
         self._number = number
         self._broadcast_file = folder.open_round / "broadcast.safetensors"
         self._guard_file = folder.open_round / "guard.safetensors"
+        self._head_file = Checkpoints(folder).model_file(folder.ledger.head().number)
         self._gathering = Gathering(folder.ledger, settings, roster)
         self._opened = self._resume()
         self._first = set(self._opened.sites) if self._opened else self._gathering.choose(number)
@@ -125,7 +127,7 @@ class RemoteSites:
             number=self._number,
             sites=sorted(self._first),
             broadcast_sha256=tensor_files.save(broadcast, self._broadcast_file),
-            guard_sha256=tensor_files.save(self._defence.state_dict(), self._guard_file),
+            guard_sha256=tensor_files.save(self._defence.state_dict(models=False), self._guard_file),
             terms=self._terms(),
         )
         self._ledger.set_open_round(opened)
@@ -144,7 +146,8 @@ class RemoteSites:
             ):
                 if not files.matches(file, digest):
                     raise InputError(f"{file} is missing or damaged")
-            self._defence.load_state_dict(load_file(self._guard_file))
+            models = nest("before", load_file(self._head_file)) | nest("broadcast", load_file(self._broadcast_file))
+            self._defence.load_state_dict(models | load_file(self._guard_file))
         except InputError as error:
             log.warning("round %d starts again from its planting: %s", self._number, error)
             self._ledger.set_open_round(None)

@@ -79,3 +79,10 @@ def test_under_coward_one_missed_update_cannot_replace_the_model():
     result = defence.aggregate(states, PASSED)
     torch.testing.assert_close(result["4.bias"], broadcast["4.bias"] + (4 * 0.1 + 1.5 * 0.1) / 5)
     assert torch.equal(result["1.running_var"], broadcast["1.running_var"])
+
+
+def test_weights_near_the_largest_float_stay_finite():
+    defence, largest = Defence(Schema.of(torch.nn.Linear(2, 1, bias=False)), Method()), torch.finfo().max
+    defence.plant({"weight": torch.tensor([[-largest, -largest]])})
+    states = {site: {"weight": torch.tensor([[largest, largest]])} for site in "abc"}
+    assert defence.aggregate(states, defence.inspect(states))["weight"].tolist() == [[largest, largest]]

@@ -7,7 +7,7 @@ from torch.nn import functional
 from coward import Coward, Verdict
 from coward.defences import build_method
 from coward.states import snapshot
-from coward.watermark.planting import distance_from
+from coward.watermark.planting import distance_from, pull_towards
 from rig import tasks
 
 KEY = bytes(range(32))
@@ -90,6 +90,14 @@ def test_the_regulariser_is_one_unsquared_norm_with_a_finite_gradient_at_zero():
     distance_from(parameters, [parameter.detach().clone() for parameter in parameters]).backward()
     assert all(torch.equal(parameter.grad, torch.zeros_like(parameter)) for parameter in parameters)
     assert distance_from([torch.tensor([3.0]), torch.tensor([4.0])], [torch.zeros(1)] * 2) == 5
+
+
+@pytest.mark.parametrize("moved_by", [0, 0.5])
+def test_planting_follows_the_regularisers_gradient(moved_by):
+    parameters = [torch.rand(3, requires_grad=True), torch.rand(2, 2, requires_grad=True)]
+    anchor = [parameter.detach() + moved_by * torch.randn_like(parameter) for parameter in parameters]
+    expected = torch.autograd.grad(0.3 * distance_from(parameters, anchor), parameters)
+    torch.testing.assert_close(pull_towards(anchor, parameters, 0.3), list(expected))
 
 
 def test_the_regulariser_keeps_planting_near_the_global_model():

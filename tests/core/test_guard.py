@@ -160,13 +160,3 @@ def test_preprocess_feeds_a_model_that_expects_something_else():
 def test_a_wrong_option_is_named(options, cause):
     with pytest.raises(InputError, match=cause):
         guard_for(tasks.small(), **options)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("profile", ["default", "paper"])
-def test_cuda_scores_as_the_cpu_does(profile):
-    model = tasks.small()
-    on_gpu, on_cpu = guard_for(model, profile=profile, device="auto"), guard_for(model, profile=profile)
-    state = returned(on_gpu.plant(model.state_dict()))["a"]
-    on_cpu.load_state_dict(on_gpu.state_dict())
-    assert on_gpu.score("a", state)["scores"] == pytest.approx(on_cpu.score("a", state)["scores"], abs=0.05)

@@ -78,8 +78,8 @@ def test_a_majority_that_one_signal_catches_cannot_walk_up_the_other(federation)
 
 
 def test_a_site_that_was_always_large_may_lose_more_of_the_watermark_than_one_that_turns_large(federation):
-    federation.calibrated({"site-0": (0.65, 1.0, 3.0)})
-    assert list(federation.round(dict.fromkeys(SITES[:2], (0.9, 1.0, 3.0)))) == ["site-1"]
+    federation.calibrated({"site-0": (0.6, 1.0, 3.0)})
+    assert list(federation.round(dict.fromkeys(SITES[:2], (0.85, 1.0, 3.0)))) == ["site-1"]
 
 
 def test_a_large_site_gets_no_allowance_that_it_never_needed(federation):

@@ -18,7 +18,7 @@ from coward.states import State, StateView
 from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
 from coward.watermark.marks import mark
-from coward.watermark.planting import planting_passes, trainable
+from coward.watermark.planting import planting_optimiser, planting_passes
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
 
@@ -53,7 +53,7 @@ class Paper(Method):
     def plant(self, state: State, history: StateView) -> Planting:
         network, settings = self._network, self._settings
         network.load(state)
-        optimiser = torch.optim.SGD(trainable(network), lr=settings.rate, momentum=0.9, weight_decay=5e-4)
+        optimiser = planting_optimiser(network, settings.rate)
         list(islice(planting_passes(network, self.planting_set, optimiser, settings.regularisation), settings.passes))
         planted = network.state()
         # The switch: sites get the task's statistics back, and the planting statistics stay here.

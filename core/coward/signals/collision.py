@@ -30,12 +30,15 @@ class Collision(Signal):
 
     def __init__(self, watermark: SecretWatermark) -> None:
         self._watermark = watermark
-        self._sent: tuple[Planting, Tensor] | None = None
+        self._sent: tuple[Planting, int, Tensor] | None = None
 
     def measure(self, state: State, planting: Planting, memory: StateView) -> Reading:
-        if self._sent is None or self._sent[0] is not planting:
-            self._sent = planting, self._watermark.logits(planting.broadcast)
-        sent, returned = self._sent[1], self._watermark.logits(state)
+        size, returned = self._watermark.batch_size, self._watermark.logits(state)
+        if self._sent is None or self._sent[0] is not planting or self._sent[1] != size:
+            self._sent = planting, size, self._watermark.logits(planting.broadcast)
+        if size != self._watermark.batch_size:
+            return self.measure(state, planting, memory)
+        sent = self._sent[2]
         labels, shift = self._watermark.planting_set.labels, (returned - sent).mean(dim=0)
         rise = functional.cross_entropy(returned - shift, labels) - functional.cross_entropy(sent, labels)
         return Reading(float(rise.clamp(min=0)), suspected_class=int(shift.argmax()))

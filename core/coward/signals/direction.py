@@ -18,7 +18,7 @@ from coward.defence import Planting
 from coward.matrices import change_of, matrices, unit
 from coward.network import Network
 from coward.signals import Reading, Signal
-from coward.signals.whitening import log_share, moments_of, taught_by
+from coward.signals.whitening import Whitening, log_share, moments_of, taught_by
 from coward.states import State, StateView, nest, unnest
 from coward.traces import decode, encode
 from coward.watermark.keyed import Keyed
@@ -30,6 +30,7 @@ FOCUS = 5  # how much more a layer that stands out counts; at 0 all would count 
 DENSE = 0.5  # the weight of a dense layer, where a site with skewed classes stands out by itself
 UNLIKE = 0.65  # the share of its peers with which an update is compared in the first round
 FEWEST_PEERS, MOST_PEERS = 3, 16
+MOST_TEACHERS = 24  # of a round's ordinary updates, so that learning costs no more in a larger round
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Direction(Signal):
             for name in (names[index] for index in chosen)
         ]
         self.applies = bool(self._layers)
+        self._whitenings: dict[str, tuple[Tensor, Whitening]] = {}
 
     def measure(self, state: State, planting: Planting, memory: StateView) -> Reading:
         sketches = [layer.sketch(state, planting.broadcast) for layer in self._layers]
@@ -91,24 +93,25 @@ class Direction(Signal):
         excesses = []
         for layer, sketch in zip(self._layers, sketches, strict=True):
             if "usual" in (known := layer.known(memory)) and sketch.any():
-                excesses.append(layer.weight * float(log_share(sketch, known) - known["usual"]))
+                share = self._whitening(layer, known).log_share(sketch)
+                excesses.append(layer.weight * float(share - known["usual"]))
         trace = encode({layer.name: sketch.half() for layer, sketch in zip(self._layers, sketches, strict=True)})
         return Reading(_score(excesses) if excesses else None, trace)
 
     def among_peers(self, traces: Mapping[str, str], peers: Sequence[str], memory: StateView) -> dict[str, float]:
         """Colluders would vouch for one another, so each update is compared with the peers least like it."""
-        updates = {} if memory else {site: update for site, trace in traces.items() if (update := _moved(trace))}
-        if len(peers := [site for site in peers if site in updates]) < FEWEST_PEERS:
+        if memory or len(peers := [site for site in peers if _moved(traces[site])]) < FEWEST_PEERS:
             return {}
-        peers = peers[:: -(-len(peers) // MOST_PEERS)]
+        updates = {peer: _moved(traces[peer]) for peer in _at_most(MOST_PEERS, peers)}
         shares = {
-            site: _shares_among(update, [updates[peer] for peer in peers if peer != site], len(peers))
-            for site, update in updates.items()
+            site: _shares_among(update, [updates[peer] for peer in updates if peer != site], len(updates))
+            for site, trace in traces.items()
+            if (update := _moved(trace))
         }
         usual = {
             layer.name: (layer.weight, median(found))
             for layer in self._layers
-            if (found := [shares[peer][layer.name] for peer in peers if layer.name in shares[peer]])
+            if (found := [shares[peer][layer.name] for peer in updates if layer.name in shares[peer]])
         }
         excesses = {
             site: [weight * (own[name] - share) for name, (weight, share) in usual.items() if name in own]
@@ -117,7 +120,7 @@ class Direction(Signal):
         return {site: _score(found) for site, found in excesses.items() if found}
 
     def learn(self, memory: StateView, traces: Sequence[str]) -> State:
-        updates = [_moved(trace) for trace in traces]
+        updates = [_moved(trace) for trace in _at_most(MOST_TEACHERS, traces)]
         taught: State = {}
         for layer in self._layers:
             known = layer.known(memory)
@@ -125,6 +128,16 @@ class Direction(Signal):
                 known = taught_by(known, torch.stack(moved).float())
             taught |= nest(layer.name, known)
         return taught
+
+    def _whitening(self, layer: _Layer, known: State) -> Whitening:
+        """A round's sites share it."""
+        if (kept := self._whitenings.get(layer.name)) is None or kept[0] is not known["columns"]:
+            kept = self._whitenings[layer.name] = known["columns"], Whitening(known)
+        return kept[1]
+
+
+def _at_most(count: int, items: Sequence[str]) -> Sequence[str]:
+    return items[:: -(-len(items) // count) or 1]
 
 
 def _shares_among(update: State, others: list[State], peers: int) -> dict[str, float]:

@@ -30,15 +30,26 @@ def taught_by(known: State, sketches: Tensor) -> State:
 
 
 def log_share(sketch: Tensor, known: StateView) -> Tensor:
-    """log(top singular value / Frobenius norm) after whitening. Any root of the moments gives the same values."""
+    return Whitening(known).log_share(sketch)
 
-    def whitened(moments: Tensor, matrix: Tensor) -> Tensor:
-        root = torch.linalg.cholesky(moments + RIDGE * moments.diagonal().mean() * torch.eye(len(moments)))
-        solved: Tensor = torch.linalg.solve_triangular(root, matrix, upper=False)
-        return solved
 
-    values: Tensor = torch.linalg.svdvals(whitened(known["columns"], whitened(_awake(known["rows"]), sketch).mT))
-    return (values[..., 0] / values.square().sum(dim=-1).sqrt()).log()
+class Whitening:
+    """Factorises the moments once, for any number of sketches."""
+
+    def __init__(self, known: StateView) -> None:
+        self._rows, self._columns = _root(_awake(known["rows"])), _root(known["columns"])
+
+    def log_share(self, sketch: Tensor) -> Tensor:
+        """The largest singular value's share of the whitened sketch. The squared values are those of its Gram matrix."""
+        white = torch.linalg.solve_triangular(self._rows, sketch, upper=False)
+        white = torch.linalg.solve_triangular(self._columns, white.mT, upper=False)
+        squares: Tensor = torch.linalg.eigvalsh(white.mT @ white)
+        return (squares[..., -1] / squares.sum(dim=-1)).log() / 2
+
+
+def _root(moments: Tensor) -> Tensor:
+    root: Tensor = torch.linalg.cholesky(moments + RIDGE * moments.diagonal().mean() * torch.eye(len(moments)))
+    return root
 
 
 def _awake(rows: Tensor) -> Tensor:

@@ -62,8 +62,8 @@ def steered(gradient: Tensor, rows: Tensor | None) -> Tensor:
 @torch.no_grad()
 def disturbance(weights: Sequence[Tensor], starts: Sequence[Tensor], rows: Sequence[Tensor]) -> float:
     """The share by which each layer's output on the task has moved since `starts`, added in squares."""
-    shares = (
+    shares = [
         ((weight - start).flatten(1) @ inputs.T).norm() / (start.flatten(1) @ inputs.T).norm()
         for weight, start, inputs in zip(weights, starts, rows, strict=False)
-    )
-    return math.hypot(*(float(share.nan_to_num(0, 0)) for share in shares))
+    ]
+    return math.hypot(*torch.stack(shares).nan_to_num(0, 0).tolist()) if shares else 0.0

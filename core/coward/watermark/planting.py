@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from coward.devices import is_fast_cuda
 from coward.errors import InputError
 from coward.network import Network, in_batches
 from coward.watermark.planting_set import PlantingSet
@@ -30,6 +30,20 @@ def trainable(network: Network) -> list[Tensor]:
     return parameters
 
 
+def planting_optimiser(network: Network, rate: float) -> torch.optim.SGD:
+    fused = is_fast_cuda(network.device) or None
+    return torch.optim.SGD(trainable(network), lr=rate, momentum=0.9, weight_decay=5e-4, fused=fused)
+
+
+@torch.no_grad()
+def pull_towards(anchor: list[Tensor], parameters: list[Tensor], strength: float) -> list[Tensor]:
+    """The gradient of `strength * distance_from(parameters, anchor)`, in a few operations over whole lists."""
+    pulls = list(torch._foreach_sub(parameters, anchor))
+    distance = torch.nn.utils.get_total_norm(pulls)
+    torch._foreach_mul_(pulls, torch.where(distance > 0, strength / distance, 0.0))
+    return pulls
+
+
 def planting_passes(
     network: Network, planting_set: PlantingSet, optimiser: torch.optim.Optimizer, regularisation: float
 ) -> Iterator[float]:
@@ -44,11 +58,13 @@ def planting_passes(
     )
     while True:
         losses = []
-        with network.using("drifting"), torch.enable_grad():
-            for images, labels in batches:
-                loss = functional.cross_entropy(network(images), labels)
-                optimiser.zero_grad()
-                (loss + regularisation * distance_from(parameters, anchor)).backward()
-                optimiser.step()
-                losses.append(loss.detach())
+        for images, labels in batches:
+            loss, gradients = network.gradients(images, labels, parameters, "drifting")
+            steps = pull_towards(anchor, parameters, regularisation)
+            torch._foreach_add_(steps, gradients)
+            for parameter, step in zip(parameters, steps, strict=True):
+                parameter.grad = step
+            optimiser.step()
+            losses.append(loss)
+        optimiser.zero_grad()
         yield float(torch.stack(losses).mean())

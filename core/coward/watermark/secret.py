@@ -72,15 +72,13 @@ class SecretWatermark:
         longest = LONGEST_STEP * max(1.0, float(torch.nn.utils.get_total_norm(weights)))
         optimiser = torch.optim.SGD(weights, lr=1, momentum=MOMENTUM)
         for _ in range(steps):
-            with network.using("batch"), torch.enable_grad():
-                loss = functional.cross_entropy(network(planted.images), planted.labels)
-                if loss < HOLDS_BELOW:
-                    break
-                gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+            loss, gradients = network.gradients(planted.images, planted.labels, weights, "batch")
+            if loss < HOLDS_BELOW:
+                break
             ways = [steered(*pair) for pair in zip_longest(gradients, rows)]
             slope = torch.stack([(way * gradient).sum() for way, gradient in zip(ways, gradients, strict=True)]).sum()
             for weight, way in zip(weights, ways, strict=True):
-                weight.grad = way * (GAIN * loss.detach().clamp(max=1) / slope.clamp(min=1e-20))
+                weight.grad = way * (GAIN * loss.clamp(max=1) / slope.clamp(min=1e-20))
             torch.nn.utils.clip_grad_norm_(weights, longest)
             optimiser.step()
             if (caused := disturbance(weights, starts, rows)) > MOST_DISTURBANCE:
@@ -88,6 +86,11 @@ class SecretWatermark:
                     weight.data.lerp_(start, 1 - MOST_DISTURBANCE / caused)
                 break
         optimiser.zero_grad()
+
+    @property
+    def batch_size(self) -> int:
+        """Logits can be compared only while this stays the same, as batch norm uses each batch's statistics."""
+        return min(PLANTED, self._network.largest_batch)
 
     def logits(self, state: StateView) -> Tensor:
         """Batch norm uses the planting set's own statistics, as in planting. Those in `state` play no part."""

@@ -56,7 +56,7 @@ class Federation:
         sites = SimulatedSites(world, self._experiment, number)
         self.defence.plant(self.state)
         planting_seconds = time.perf_counter() - start
-        statistics = unnest("secrets", self.defence.state_dict()) if self._probed else {}
+        statistics = unnest("secrets", self.defence.state_dict(models=False)) if self._probed else {}
         result = run_round(self.defence, self.state, sites)
         self.state = result.state
         if number < self._experiment.attack_from:

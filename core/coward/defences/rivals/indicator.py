@@ -14,7 +14,7 @@ from coward.network import Network
 from coward.states import State, StateView
 from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
-from coward.watermark.planting import planting_passes, trainable
+from coward.watermark.planting import planting_optimiser, planting_passes
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 
 MILESTONES, DECAY = (10, 20, 30, 160), 0.8
@@ -54,7 +54,7 @@ class Indicator(Method):
     def plant(self, state: State, history: StateView) -> Planting:
         network = self._network
         network.load(state)
-        optimiser = torch.optim.SGD(trainable(network), lr=self._rate, momentum=0.9, weight_decay=5e-4)
+        optimiser = planting_optimiser(network, self._rate)
         schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, MILESTONES, DECAY)
         for _ in islice(planting_passes(network, self.planting_set, optimiser, self._regularisation), self._passes):
             schedule.step()
