@@ -87,11 +87,14 @@ class Federation:
         self.site, self.task, self.model = description.site, description.task, description.model or None
         self.input_shape, self.classes = tuple(description.input_shape), list(description.classes)
         self.model_bytes = description.model_bytes
+        self.sent_bytes = 0
+        """The size of the latest update."""
         self.finished = description.finished
         """Whether the last round was already over when the site connected."""
         self._layout = layout_from_wire(description.tensors)
         self._spool = tempfile.TemporaryDirectory(prefix="coward-")
         self._file = Path(self._spool.name) / "model.safetensors"
+        self._update = self._file.with_stem("update")
         self._attendance: Attendance | None = None
         self._assigned: pb.BroadcastId | None = None
         self._answer: pb.UploadStart | None = None
@@ -120,7 +123,7 @@ class Federation:
                 if self._answer and self._answer.broadcast == assignment.broadcast:
                     self._send(self._answer)  # the server has restarted, and the training need not be done again
                 elif self._fetch(assignment.broadcast, weights):
-                    submit = partial(self._submit, weights, assignment.broadcast)
+                    submit = partial(self._submit, weights, assignment)
                     number, config = assignment.broadcast.round, _config(assignment)
                     yield Round(number=number, rounds=assignment.rounds, config=config, _submit=submit)
 
@@ -138,19 +141,20 @@ class Federation:
 
     def _fetch(self, broadcast: pb.BroadcastId, weights: "Weights") -> bool:
         self._assigned, self._answer = broadcast, None
-        self._file.unlink(missing_ok=True)
+        for file in (self._file, self._update):
+            file.unlink(missing_ok=True)
         if not self._link.insist(lambda: transfers.download(self._link, broadcast, self._layout, self._file)):
             return False
         weights.load()
         return True
 
-    def _submit(self, weights: "Weights", broadcast: pb.BroadcastId, start: pb.UploadStart) -> bool:
-        if broadcast != self._assigned or self._link.ended.is_set():
+    def _submit(self, weights: "Weights", assignment: pb.Assignment, start: pb.UploadStart) -> bool:
+        if assignment.broadcast != self._assigned or self._link.ended.is_set():
             return False
         if self._answer is None:  # only the first submission counts
-            weights.save()
-            start.broadcast.CopyFrom(broadcast)
-            self._answer = start
+            weights.save(self._update, compacted=assignment.compact)
+            start.MergeFrom(pb.UploadStart(broadcast=assignment.broadcast, compact=assignment.compact))
+            self._answer, self.sent_bytes = start, self._update.stat().st_size
         with suppress(Ended):
             return self._send(self._answer)
         return False
@@ -159,7 +163,7 @@ class Federation:
         def attempt() -> pb.Receipt:
             if self._attendance:
                 self._attendance.answering(start.broadcast)
-            return transfers.upload(self._link, start, self._file)
+            return transfers.upload(self._link, start, self._update)
 
         receipt = self._link.insist(attempt)
         if receipt.status == pb.Receipt.STATUS_REFUSED:

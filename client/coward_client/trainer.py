@@ -76,7 +76,7 @@ class Trainer:
                     "round %d of %d: loss %.3f after %.1f s%s; sent %.1f MB in %.1f s",
                     *(round.number, round.rounds, loss, trained - start),
                     f"; held-out loss {found.loss:.3f}" if found else "",
-                    *(self._federation.model_bytes / 1e6, time.monotonic() - trained),
+                    *(self._federation.sent_bytes / 1e6, time.monotonic() - trained),
                 )
         log.info("the federation has finished")
 

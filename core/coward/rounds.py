@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -10,7 +10,7 @@ from typing import Protocol
 from coward.defence import Defence
 from coward.hindsight import Doubt
 from coward.states import State, StateView
-from coward.verdict import Verdict
+from coward.verdict import Evidence, Verdict
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,21 @@ class Sites(Protocol):
         """The states that count, out of those yielded."""
 
 
+class Scoring:
+    """Scores the open round's updates here, each as it arrives."""
+
+    def __init__(self, defence: Defence) -> None:
+        self._defence = defence
+        self._evidence: dict[str, Evidence] = {}
+
+    def submit(self, name: str, state: StateView) -> None:
+        self._evidence[name] = self._defence.score(name, state)
+
+    def evidence(self) -> Mapping[str, Evidence]:
+        """On each site's latest state."""
+        return self._evidence
+
+
 @dataclass(frozen=True)
 class RoundResult:
     state: State
@@ -41,20 +56,28 @@ class RoundResult:
     doubts: Sequence[Doubt] = ()
 
 
-def run_round(defence: Defence, state: StateView, sites: Sites, *, observe_only: bool = False) -> RoundResult:
+def run_round(
+    defence: Defence,
+    state: StateView,
+    sites: Sites,
+    *,
+    observe_only: bool = False,
+    scoring: Callable[[Defence], Scoring] = Scoring,
+) -> RoundResult:
     """Plant, broadcast, collect, inspect, aggregate. A round that `defence` has open is continued as planted."""
     clock = _Clock()
     with clock("plant"):
         broadcast = defence.broadcast or defence.plant(state)
 
-    evidence = {}
+    scored = scoring(defence)
     with clock("collect"):
         for name, update in sites.exchange(broadcast):
             with clock("inspect"):
-                evidence[name] = defence.score(name, update)
+                scored.submit(name, update)
         returns = sites.returns()
 
     with clock("inspect"):
+        evidence = scored.evidence()
         verdicts = defence.decide([evidence[name] for name in returns.states], excluded=returns.quarantined)
 
     with clock("aggregate"):

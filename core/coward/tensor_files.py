@@ -5,8 +5,10 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
+from safetensors.torch import save as to_bytes
 
 from coward import files
+from coward.compact import expand
 from coward.errors import CowardError
 from coward.states import MalformedState, State, check_values
 
@@ -29,6 +31,13 @@ def check_upload(file: Path) -> None:
                 check_values({name: opened.get_tensor(name)})
     except SafetensorError:
         raise MalformedState("the file is not valid safetensors") from None
+
+
+def expand_upload(file: Path, broadcast: Path) -> None:
+    """Rewrites a compact update as a full state. Raises `MalformedState` unless every value of that is usable."""
+    check_upload(file)
+    check_values(state := expand(load_file(file), load_file(broadcast)))
+    file.write_bytes(to_bytes(state))
 
 
 class StateFiles(Mapping[str, State]):

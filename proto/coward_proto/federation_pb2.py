@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63oward_proto/federation.proto\x12\tcoward.v1\"A\n\x0f\x44\x65scribeRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x14\n\x0cwill_collect\x18\x02 \x01(\x08\"\xc7\x01\n\x0b\x44\x65scription\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x13\n\x0binput_shape\x18\x05 \x03(\r\x12\x0f\n\x07\x63lasses\x18\x06 \x03(\t\x12&\n\x07tensors\x18\x07 \x03(\x0b\x32\x15.coward.v1.TensorSpec\x12\x10\n\x08\x66inished\x18\x08 \x01(\x08\x12\x13\n\x0bmodel_bytes\x18\t \x01(\x04\"8\n\nTensorSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x04\"\x0f\n\rAttendRequest\"\x91\x01\n\x06Notice\x12)\n\theartbeat\x18\x01 \x01(\x0b\x32\x14.coward.v1.HeartbeatH\x00\x12+\n\nassignment\x18\x02 \x01(\x0b\x32\x15.coward.v1.AssignmentH\x00\x12\'\n\x08\x66inished\x18\x03 \x01(\x0b\x32\x13.coward.v1.FinishedH\x00\x42\x06\n\x04kind\"\x0b\n\tHeartbeat\"\n\n\x08\x46inished\",\n\x0b\x42roadcastId\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"r\n\nAssignment\x12)\n\tbroadcast\x18\x01 \x01(\x0b\x32\x16.coward.v1.BroadcastId\x12\x0e\n\x06rounds\x18\x02 \x01(\r\x12\x13\n\x0b\x63onfig_json\x18\x03 \x01(\t\x12\x14\n\x0cseconds_left\x18\x04 \x01(\x01\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"`\n\nUploadPart\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x16.coward.v1.UploadStartH\x00\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x10.coward.v1.ChunkH\x00\x42\x06\n\x04kind\"\x8f\x01\n\x0bUploadStart\x12)\n\tbroadcast\x18\x01 \x01(\x0b\x32\x16.coward.v1.BroadcastId\x12\x19\n\x0cnum_examples\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12)\n\nevaluation\x18\x03 \x01(\x0b\x32\x15.coward.v1.EvaluationB\x0f\n\r_num_examples\"*\n\nEvaluation\x12\x0c\n\x04loss\x18\x01 \x01(\x01\x12\x0e\n\x06recall\x18\x02 \x03(\x02\"\xa1\x01\n\x07Receipt\x12)\n\x06status\x18\x01 \x01(\x0e\x32\x19.coward.v1.Receipt.Status\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"[\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATUS_RECEIVED\x10\x01\x12\x10\n\x0cSTATUS_STALE\x10\x02\x12\x12\n\x0eSTATUS_REFUSED\x10\x03\"#\n\tRehearsal\x12\x16\n\x0ereceived_bytes\x18\x01 \x01(\x04\"\x10\n\x0e\x43ollectRequest2\xe4\x02\n\nFederation\x12>\n\x08\x44\x65scribe\x12\x1a.coward.v1.DescribeRequest\x1a\x16.coward.v1.Description\x12\x37\n\x06\x41ttend\x12\x18.coward.v1.AttendRequest\x1a\x11.coward.v1.Notice0\x01\x12\x36\n\x08\x44ownload\x12\x16.coward.v1.BroadcastId\x1a\x10.coward.v1.Chunk0\x01\x12\x35\n\x06Upload\x12\x15.coward.v1.UploadPart\x1a\x12.coward.v1.Receipt(\x01\x12\x34\n\x08Rehearse\x12\x10.coward.v1.Chunk\x1a\x14.coward.v1.Rehearsal(\x01\x12\x38\n\x07\x43ollect\x12\x19.coward.v1.CollectRequest\x1a\x10.coward.v1.Chunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63oward_proto/federation.proto\x12\tcoward.v1\"A\n\x0f\x44\x65scribeRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x14\n\x0cwill_collect\x18\x02 \x01(\x08\"\xc7\x01\n\x0b\x44\x65scription\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x13\n\x0binput_shape\x18\x05 \x03(\r\x12\x0f\n\x07\x63lasses\x18\x06 \x03(\t\x12&\n\x07tensors\x18\x07 \x03(\x0b\x32\x15.coward.v1.TensorSpec\x12\x10\n\x08\x66inished\x18\x08 \x01(\x08\x12\x13\n\x0bmodel_bytes\x18\t \x01(\x04\"8\n\nTensorSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x04\"\x0f\n\rAttendRequest\"\x91\x01\n\x06Notice\x12)\n\theartbeat\x18\x01 \x01(\x0b\x32\x14.coward.v1.HeartbeatH\x00\x12+\n\nassignment\x18\x02 \x01(\x0b\x32\x15.coward.v1.AssignmentH\x00\x12\'\n\x08\x66inished\x18\x03 \x01(\x0b\x32\x13.coward.v1.FinishedH\x00\x42\x06\n\x04kind\"\x0b\n\tHeartbeat\"\n\n\x08\x46inished\",\n\x0b\x42roadcastId\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x83\x01\n\nAssignment\x12)\n\tbroadcast\x18\x01 \x01(\x0b\x32\x16.coward.v1.BroadcastId\x12\x0e\n\x06rounds\x18\x02 \x01(\r\x12\x13\n\x0b\x63onfig_json\x18\x03 \x01(\t\x12\x14\n\x0cseconds_left\x18\x04 \x01(\x01\x12\x0f\n\x07\x63ompact\x18\x05 \x01(\x08\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"`\n\nUploadPart\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x16.coward.v1.UploadStartH\x00\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x10.coward.v1.ChunkH\x00\x42\x06\n\x04kind\"\xa0\x01\n\x0bUploadStart\x12)\n\tbroadcast\x18\x01 \x01(\x0b\x32\x16.coward.v1.BroadcastId\x12\x19\n\x0cnum_examples\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12)\n\nevaluation\x18\x03 \x01(\x0b\x32\x15.coward.v1.Evaluation\x12\x0f\n\x07\x63ompact\x18\x04 \x01(\x08\x42\x0f\n\r_num_examples\"*\n\nEvaluation\x12\x0c\n\x04loss\x18\x01 \x01(\x01\x12\x0e\n\x06recall\x18\x02 \x03(\x02\"\xa1\x01\n\x07Receipt\x12)\n\x06status\x18\x01 \x01(\x0e\x32\x19.coward.v1.Receipt.Status\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"[\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATUS_RECEIVED\x10\x01\x12\x10\n\x0cSTATUS_STALE\x10\x02\x12\x12\n\x0eSTATUS_REFUSED\x10\x03\"#\n\tRehearsal\x12\x16\n\x0ereceived_bytes\x18\x01 \x01(\x04\"\x10\n\x0e\x43ollectRequest2\xe4\x02\n\nFederation\x12>\n\x08\x44\x65scribe\x12\x1a.coward.v1.DescribeRequest\x1a\x16.coward.v1.Description\x12\x37\n\x06\x41ttend\x12\x18.coward.v1.AttendRequest\x1a\x11.coward.v1.Notice0\x01\x12\x36\n\x08\x44ownload\x12\x16.coward.v1.BroadcastId\x1a\x10.coward.v1.Chunk0\x01\x12\x35\n\x06Upload\x12\x15.coward.v1.UploadPart\x1a\x12.coward.v1.Receipt(\x01\x12\x34\n\x08Rehearse\x12\x10.coward.v1.Chunk\x1a\x14.coward.v1.Rehearsal(\x01\x12\x38\n\x07\x43ollect\x12\x19.coward.v1.CollectRequest\x1a\x10.coward.v1.Chunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,24 +47,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FINISHED']._serialized_end=559
   _globals['_BROADCASTID']._serialized_start=561
   _globals['_BROADCASTID']._serialized_end=605
-  _globals['_ASSIGNMENT']._serialized_start=607
-  _globals['_ASSIGNMENT']._serialized_end=721
-  _globals['_CHUNK']._serialized_start=723
-  _globals['_CHUNK']._serialized_end=744
-  _globals['_UPLOADPART']._serialized_start=746
-  _globals['_UPLOADPART']._serialized_end=842
-  _globals['_UPLOADSTART']._serialized_start=845
-  _globals['_UPLOADSTART']._serialized_end=988
-  _globals['_EVALUATION']._serialized_start=990
-  _globals['_EVALUATION']._serialized_end=1032
-  _globals['_RECEIPT']._serialized_start=1035
-  _globals['_RECEIPT']._serialized_end=1196
-  _globals['_RECEIPT_STATUS']._serialized_start=1105
-  _globals['_RECEIPT_STATUS']._serialized_end=1196
-  _globals['_REHEARSAL']._serialized_start=1198
-  _globals['_REHEARSAL']._serialized_end=1233
-  _globals['_COLLECTREQUEST']._serialized_start=1235
-  _globals['_COLLECTREQUEST']._serialized_end=1251
-  _globals['_FEDERATION']._serialized_start=1254
-  _globals['_FEDERATION']._serialized_end=1610
+  _globals['_ASSIGNMENT']._serialized_start=608
+  _globals['_ASSIGNMENT']._serialized_end=739
+  _globals['_CHUNK']._serialized_start=741
+  _globals['_CHUNK']._serialized_end=762
+  _globals['_UPLOADPART']._serialized_start=764
+  _globals['_UPLOADPART']._serialized_end=860
+  _globals['_UPLOADSTART']._serialized_start=863
+  _globals['_UPLOADSTART']._serialized_end=1023
+  _globals['_EVALUATION']._serialized_start=1025
+  _globals['_EVALUATION']._serialized_end=1067
+  _globals['_RECEIPT']._serialized_start=1070
+  _globals['_RECEIPT']._serialized_end=1231
+  _globals['_RECEIPT_STATUS']._serialized_start=1140
+  _globals['_RECEIPT_STATUS']._serialized_end=1231
+  _globals['_REHEARSAL']._serialized_start=1233
+  _globals['_REHEARSAL']._serialized_end=1268
+  _globals['_COLLECTREQUEST']._serialized_start=1270
+  _globals['_COLLECTREQUEST']._serialized_end=1286
+  _globals['_FEDERATION']._serialized_start=1289
+  _globals['_FEDERATION']._serialized_end=1645
 # @@protoc_insertion_point(module_scope)

@@ -77,16 +77,18 @@ class BroadcastId(_message.Message):
     def __init__(self, round: _Optional[int] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("broadcast", "rounds", "config_json", "seconds_left")
+    __slots__ = ("broadcast", "rounds", "config_json", "seconds_left", "compact")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
     SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
+    COMPACT_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     rounds: int
     config_json: str
     seconds_left: float
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., rounds: _Optional[int] = ..., config_json: _Optional[str] = ..., seconds_left: _Optional[float] = ...) -> None: ...
+    compact: bool
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., rounds: _Optional[int] = ..., config_json: _Optional[str] = ..., seconds_left: _Optional[float] = ..., compact: bool = ...) -> None: ...
 
 class Chunk(_message.Message):
     __slots__ = ("data",)
@@ -103,14 +105,16 @@ class UploadPart(_message.Message):
     def __init__(self, start: _Optional[_Union[UploadStart, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
 
 class UploadStart(_message.Message):
-    __slots__ = ("broadcast", "num_examples", "evaluation")
+    __slots__ = ("broadcast", "num_examples", "evaluation", "compact")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     EVALUATION_FIELD_NUMBER: _ClassVar[int]
+    COMPACT_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     num_examples: int
     evaluation: Evaluation
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ...) -> None: ...
+    compact: bool
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ...) -> None: ...
 
 class Evaluation(_message.Message):
     __slots__ = ("loss", "recall")

@@ -57,6 +57,14 @@ def layout_from_wire(tensors: Iterable[pb.TensorSpec]) -> dict[str, Spec]:
     return {tensor.name: Spec(tensor.dtype, tuple(tensor.shape)) for tensor in tensors}
 
 
+def compact_layout(layout: Layout) -> dict[str, Spec]:
+    """Of an upload whose `UploadStart` says `compact`."""
+    return {
+        name: Spec("BF16", spec.shape) if spec.dtype == "F32" and len(spec.shape) > 1 else spec
+        for name, spec in layout.items()
+    }
+
+
 def check_layout(found: Layout, expected: Layout) -> None:
     for name, spec in expected.items():
         if name not in found:
@@ -77,10 +85,10 @@ def chunks(file: BinaryIO) -> Iterator[pb.Chunk]:
 class Assembler:
     """Writes a stream to `sink`. It stores nothing before the header has passed, and nothing past the declared end."""
 
-    def __init__(self, layout: Layout, sink: BinaryIO) -> None:
+    def __init__(self, layout: Layout, sink: BinaryIO, *, hashed: bool = True) -> None:
         self._layout = layout
         self._sink = sink
-        self._sha = hashlib.sha256()
+        self._sha = hashlib.sha256() if hashed else None
         self._head = bytearray()
         self._left: int | None = None
 
@@ -96,7 +104,8 @@ class Assembler:
         if len(data) > self._left:
             raise MalformedStream("the stream goes on after its last tensor")
         self._left -= len(data)
-        self._sha.update(data)
+        if self._sha:
+            self._sha.update(data)
         self._sink.write(data)
 
     @property
@@ -104,11 +113,11 @@ class Assembler:
         return self._left == 0
 
     def finish(self) -> str:
-        """The file's SHA-256."""
+        """The file's SHA-256, if it is `hashed`."""
         if not self.complete:
             raise MalformedStream("the stream ends before its last tensor does")
         self._sink.flush()
-        return self._sha.hexdigest()
+        return self._sha.hexdigest() if self._sha else ""
 
     def _declared_size(self) -> int | None:
         """The size of the whole file, once all of the header is here."""

@@ -21,6 +21,7 @@ class Collection:
     broadcast_file: Path
     digest: str
     config_json: str
+    compact: bool = False
     attempt: int = 0
     deadline: float = 0.0
     """On the monotonic clock."""

@@ -2,9 +2,11 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 from coward import tensor_files
-from coward.rounds import RoundResult, run_round
+from coward.defence import Defence
+from coward.rounds import RoundResult, Scoring, run_round
 from coward_server.checkpoints import Checkpoints
 from coward_server.collection import Collection
 from coward_server.doubts import record_doubts, standing_advice
@@ -33,7 +35,7 @@ class Driver:
         self._roster = roster
         self._meter = meter
 
-    def run(self) -> None:
+    def run(self, scoring: Callable[[Defence], Scoring] = Scoring) -> None:
         settings, inspector, earliest = self._settings, self._inspector, 0.0
         for number in range(self._ledger.last_round() + 1, settings.rounds + 1):
             self._roster.doing = f"round {number}: keeping the pace"
@@ -41,7 +43,9 @@ class Driver:
             sites = RemoteSites(self._folder, settings, self._roster, inspector.defence, number)
             earliest = time.monotonic() + settings.pace_seconds
 
-            result = run_round(inspector.defence, inspector.state, sites, observe_only=settings.observe_only)
+            result = run_round(
+                inspector.defence, inspector.state, sites, observe_only=settings.observe_only, scoring=scoring
+            )
 
             self._roster.doing, start = f"round {number}: committing", time.perf_counter()
             verdicts = verdict_records(sites.collection, result, sites.quarantined, self._ledger.admitted())

@@ -1,6 +1,10 @@
 """The server's tensor work, set up from a federation's settings: its defence, and its measure of accuracy."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
 
 from safetensors.torch import load_file
 
@@ -9,15 +13,40 @@ from coward.data import load_images
 from coward.defence import Defence
 from coward.defences import PLANTING, build_method
 from coward.errors import InputError
+from coward.integrations.ray import connected
+from coward.integrations.ray_scoring import RayScorer
 from coward.network import Network
+from coward.rounds import Scoring
 from coward.states import State
 from coward.tasks import restore_task
 from coward.training import accuracy
 from coward_server.checkpoints import Checkpoints
 from coward_server.folder import Folder
+from coward_server.ledger.records import Subject
 from coward_server.settings import GENERATED, Settings
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Blueprint:
+    """All that makes the defence, so that another machine can make the same one."""
+
+    subject: Subject
+    defence: str
+    key: bytes = field(repr=False)
+    options: dict[str, Any]
+    server_step: float
+
+    def build(self, network: Network) -> Defence:
+        method = build_method(self.defence, network, self.key, self.options)
+        return Defence(network.schema, method, server_step=self.server_step)
+
+    def build_on(self, device: str) -> Defence:
+        subject = self.subject
+        return self.build(
+            restore_task(subject.task, subject.model, subject.input_shape, subject.classes).network(device)
+        )
 
 
 class Inspector:
@@ -43,12 +72,22 @@ class Inspector:
             except InputError as error:
                 raise InputError(f"validation_data: {error}") from error
 
-        self.defence = _build_defence(folder, settings, self.network)
+        self._settings, self._blueprint = settings, _blueprint(folder, settings, self.network)
+        self.defence = self._blueprint.build(self.network)
         if head.defence == settings.defence:
             try:
                 self.defence.load_state_dict(load_file(checkpoints.guard_file(head.number)))
             except InputError as error:
                 log.warning("the defence starts afresh: %s", error)
+
+    @contextmanager
+    def scoring(self) -> Iterator[Callable[[Defence], Scoring]]:
+        if (address := self._settings.ray_address) is None:
+            yield Scoring
+            return
+        with connected(address) as ray:
+            log.info("inspecting on the Ray cluster at %s", address)
+            yield RayScorer(ray, self._blueprint.build_on, gpus=self._settings.device != "cpu")
 
     def accuracy(self, state: State) -> float | None:
         if self._validation is None:
@@ -57,16 +96,15 @@ class Inspector:
         return accuracy(self.network, self._validation)
 
 
-def _build_defence(folder: Folder, settings: Settings, network: Network) -> Defence:
+def _blueprint(folder: Folder, settings: Settings, network: Network) -> _Blueprint:
     options, label = settings.options, None
     if settings.defence in PLANTING:
         planting = _planting_data(folder, settings, network.input_shape)
         options, label = options | planting.options, planting.label
-    method = build_method(settings.defence, network, folder.key(), options)
     folder.ledger.set_fact("planting_set", label)
     if label:
         log.info("defence %s on %s; planting set: %s", settings.defence, network.device, label)
-    return Defence(network.schema, method, server_step=settings.server_step)
+    return _Blueprint(folder.ledger.subject(), settings.defence, folder.key(), options, settings.server_step)
 
 
 def _planting_data(folder: Folder, settings: Settings, shape: tuple[int, ...]) -> planting_data.PlantingData:

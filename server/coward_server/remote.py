@@ -55,6 +55,7 @@ class RemoteSites:
             broadcast_file=self._broadcast_file,
             digest=opened.broadcast_sha256,
             config_json=json.dumps(config, default=str),
+            compact=settings.update_bits == 16,
         )
         scored: dict[str, Upload] = {}
         while True:

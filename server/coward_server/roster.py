@@ -52,6 +52,7 @@ class Roster:
                 broadcast=pb.BroadcastId(round=current.number, digest=current.digest),
                 rounds=self._rounds,
                 config_json=current.config_json,
+                compact=current.compact,
                 seconds_left=max(0.0, current.deadline - time.monotonic()),
             )
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import grpc
 
 from coward.states import MalformedState
-from coward.tensor_files import check_upload
+from coward.tensor_files import check_upload, expand_upload
 from coward_proto import HEARTBEAT_SECONDS, PROTOCOL_VERSION
 from coward_proto import federation_pb2 as pb
 from coward_proto.federation_pb2_grpc import FederationServicer
-from coward_proto.tensors import CHUNK_BYTES, Assembler, MalformedStream, layout_from_wire
+from coward_proto.tensors import CHUNK_BYTES, Assembler, MalformedStream, compact_layout, layout_from_wire
 from coward_server import evaluations
 from coward_server.collection import Upload
 from coward_server.exporting import FinalModel
@@ -98,7 +98,7 @@ class Service(FederationServicer):
             if receipt := self._roster.settled(site, start.broadcast):
                 return receipt
             try:
-                file = await self._store(site, start.broadcast, parts)
+                file = await self._store(site, start, parts)
             except (MalformedStream, MalformedState) as error:
                 return self._roster.refuse(site, start.broadcast, str(error))
             except OSError as error:  # the site is not at fault, and will send it again
@@ -129,15 +129,17 @@ class Service(FederationServicer):
                 await context.write(pb.Chunk(data=data))
                 self._meter.sent(len(data))
 
-    async def _store(self, site: str, broadcast: pb.BroadcastId, parts: AsyncIterator[pb.UploadPart]) -> Path | None:
+    async def _store(self, site: str, start: pb.UploadStart, parts: AsyncIterator[pb.UploadPart]) -> Path | None:
         """The checked file, or None if the round closed first. A site's name is never part of a path."""
         handle, name = tempfile.mkstemp(dir=self._spool, suffix=".upload")
         file = Path(name)
         try:
             with open(handle, "wb") as sink:  # noqa: PTH123 - a descriptor
-                assembler = Assembler(self._layout, sink)
+                assembler = Assembler(
+                    compact_layout(self._layout) if start.compact else self._layout, sink, hashed=False
+                )
                 async for part in parts:
-                    if self._roster.broadcast_file(site, broadcast) is None:
+                    if (broadcast := self._roster.broadcast_file(site, start.broadcast)) is None:
                         file.unlink(missing_ok=True)
                         return None
                     if not part.HasField("chunk"):
@@ -148,7 +150,10 @@ class Service(FederationServicer):
                     # When a link is cut, gRPC ends the stream just before it cancels the call. That is no refusal.
                     await asyncio.sleep(0.5)
                 assembler.finish()
-            await asyncio.to_thread(check_upload, file)
+            if start.compact and broadcast:
+                await asyncio.to_thread(expand_upload, file, broadcast)
+            else:
+                await asyncio.to_thread(check_upload, file)
         except BaseException:
             file.unlink(missing_ok=True)
             raise

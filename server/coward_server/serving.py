@@ -37,7 +37,7 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         from coward_server.metrics import Meter
 
         inspector, roster, meter = Inspector(folder, settings), Roster(settings.rounds), Meter()
-        roster.condition = inspector.defence.condition
+        roster.condition, scoring = inspector.defence.condition, stack.enter_context(inspector.scoring())
         try:
             stack.enter_context(meter.exporting(folder.ledger, settings, roster))
         except OSError as error:
@@ -51,7 +51,7 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         if settings.observe_only:
             log.warning("observe_only is on: flagged updates are aggregated too")
 
-        Driver(folder, settings, inspector, roster, meter).run()
+        Driver(folder, settings, inspector, roster, meter).run(scoring)
         _finish(folder, settings, roster)
         while stay:
             signal.pause()

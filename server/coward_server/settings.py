@@ -162,6 +162,10 @@ class Settings(_Table):
     )
     max_examples: int = Field(default=10_000, ge=1, description="A larger count weighs as much as this one.")
     device: Annotated[str, AfterValidator(_device)] = Field(default="auto", description="auto, cpu, cuda or cuda:N.")
+    update_bits: Literal[16, 32] = Field(default=32, description="16 halves what sites upload, for slow links.")
+    ray_address: Bound | None = Field(
+        default=None, description="A Ray cluster on which to inspect updates. Its machines get the key."
+    )
     seed: int = Field(default=0, ge=0, lt=2**63, description="For the first weights, and for the choice of sites.")
     validation_data: File | None = Field(default=None, description="Images on which the server measures accuracy.")
     planting_data: File | None = Field(

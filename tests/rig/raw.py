@@ -43,7 +43,7 @@ class RawSite:
         self.assignment()
         return {name: tensor.clone() for name, tensor in self.download().items()}
 
-    def upload(self, content, *, broadcast=None, examples=None):
+    def upload(self, content, *, broadcast=None, examples=None, compact=False):
         """`content` is a state, a file's bytes, or its pieces."""
         content = save(content) if isinstance(content, dict) else content
         pieces = (
@@ -53,7 +53,9 @@ class RawSite:
         )
 
         def parts():
-            yield pb.UploadPart(start=pb.UploadStart(broadcast=broadcast or self.broadcast, num_examples=examples))
+            yield pb.UploadPart(
+                start=pb.UploadStart(broadcast=broadcast or self.broadcast, num_examples=examples, compact=compact)
+            )
             yield from (pb.UploadPart(chunk=pb.Chunk(data=piece)) for piece in pieces)
 
         return self.stub.Upload(parts(), **self.call)

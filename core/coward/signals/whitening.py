@@ -40,7 +40,7 @@ class Whitening:
         self._rows, self._columns = _root(_awake(known["rows"])), _root(known["columns"])
 
     def log_share(self, sketch: Tensor) -> Tensor:
-        """The largest singular value's share of the whitened sketch. The squared values are those of its Gram matrix."""
+        """The largest singular value's share of the whitened sketch. Its Gram matrix gives their squares."""
         white = torch.linalg.solve_triangular(self._rows, sketch, upper=False)
         white = torch.linalg.solve_triangular(self._columns, white.mT, upper=False)
         squares: Tensor = torch.linalg.eigvalsh(white.mT @ white)

@@ -77,6 +77,7 @@ class Experiment:
     warm_epochs: int = 0
     warm_rounds: int = 0
     server_step: float = 1.0
+    update_bits: int | None = None
     planting_data: str | None = None
     probe: bool = False
     first_trigger: str = "wanet"
@@ -101,6 +102,8 @@ class Experiment:
                 check_number(item.name, value, *_WHOLE_NUMBERS[item.name], whole=True)
         check_number("alpha", self.alpha, 1e-3, 1e6)
         check_number("server_step", self.server_step, 1e-6, 1)
+        if self.update_bits not in (None, 16, 32):
+            raise InputError(f"update_bits must be 16 or 32, not {self.update_bits!r}")
         check_defence(self.defence)
         check_names("study", [self.study], STUDIES)
         check_names("variety", [self.variety], VARIETIES)

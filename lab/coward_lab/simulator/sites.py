@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from coward.chance import choose_sites, training_seed
+from coward.compact import compact, expand
 from coward.rounds import Returns
 from coward.states import State, StateView
 from coward.training import train
@@ -40,6 +41,8 @@ class SimulatedSites:
             labels = self._train(site, broadcast)
             self.training_seconds += time.perf_counter() - start
             self.states[site] = network.state()
+            if self._experiment.update_bits == 16:
+                self.states[site] = expand(compact(self.states[site], broadcast), broadcast)
             self.facts[site] = {
                 "poisoned": site in self.poisoned,
                 "norm": network.schema.distance(self.states[site], broadcast),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -46,7 +47,8 @@ def warm_state(world: World) -> State:
                 tensor_files.save(_centrally(world, state), file)
             state = world.network.schema.conform(snapshot(load_file(file)))
     if rounds := experiment.warm_rounds:
-        calm = replace(experiment, attack="none", rounds=rounds, attack_from=rounds + 1, probe=False, test_images=10)
+        plain: dict[str, Any] = {"attack": "none", "probe": False, "test_images": 10, "update_bits": None}
+        calm = replace(experiment, rounds=rounds, attack_from=rounds + 1, **plain)
         federation = Federation(world, calm, Method(), state)
         with claimed(
             cache_folder() / "warm" / f"{tag(origin, [table.get(key) for key in _FEDERATED])}.safetensors"
