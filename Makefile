@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo install test test-slow test-deploy drill lint stubs tables
+.PHONY: demo install test test-slow test-deploy drill bench lint stubs tables
 
 demo: $(READY)
 	$(BIN)/coward demo $(ARGS)
@@ -21,6 +21,9 @@ test-deploy: $(READY)
 
 drill: $(READY)
 	$(BIN)/pytest -m drill -s $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,0 +1,13 @@
+import sys
+import time
+from pathlib import Path
+
+from nvflare import client
+
+client.init()
+while client.is_running():
+    model = client.receive()
+    if client.get_site_name() == "site-1":
+        with Path(sys.argv[1]).open("a") as log:
+            print("round starts", time.time(), file=log)
+    client.send(client.FLModel(params=model.params, meta={"NUM_STEPS_CURRENT_ROUND": 1}))
