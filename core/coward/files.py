@@ -32,6 +32,17 @@ def write(file: Path, content: bytes, mode: int = PRIVATE) -> None:
         part.write_bytes(content)
 
 
+def link(source: Path, file: Path) -> bool:
+    """Gives a file that never changes a second name, durably. False where the file system cannot."""
+    try:
+        file.unlink(missing_ok=True)
+        file.hardlink_to(source)
+    except OSError:
+        return False
+    sync(file.parent)
+    return True
+
+
 def sync(path: Path) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:

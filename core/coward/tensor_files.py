@@ -1,6 +1,7 @@
 """States on disk, as safetensors."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -16,11 +17,13 @@ from coward.states import MalformedState, State, check_values
 def save(state: State, file: Path, *, metadata: dict[str, str] | None = None, mode: int = files.PRIVATE) -> str:
     """Writes `file` whole or not at all, and returns its SHA-256."""
     try:
-        with files.replacing(file, mode) as part:
+        with files.replacing(file, mode) as part, ThreadPoolExecutor(1) as aside:
             save_file(state, part, metadata)
+            digest = aside.submit(files.sha256, part)
+            files.sync(part)  # the disk works while the digest is taken
     except SafetensorError as error:
         raise CowardError(f"cannot write {file}: {error}") from error
-    return files.sha256(file)
+    return digest.result()
 
 
 def check_upload(file: Path) -> None:

@@ -5,8 +5,11 @@ import json
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 
+import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from coward import files, tensor_files
@@ -127,12 +130,21 @@ class RemoteSites:
         opened = OpenRound(
             number=self._number,
             sites=sorted(self._first),
-            broadcast_sha256=tensor_files.save(broadcast, self._broadcast_file),
+            broadcast_sha256=self._store_broadcast(broadcast),
             guard_sha256=tensor_files.save(self._defence.state_dict(models=False), self._guard_file),
             terms=self._terms(),
         )
         self._ledger.set_open_round(opened)
         return opened
+
+    def _store_broadcast(self, broadcast: State) -> str:
+        """Where nothing had to be planted, the last checkpoint is the broadcast, and is on the disk already."""
+        with suppress(OSError, SafetensorError):
+            head = load_file(self._head_file)
+            same = all(torch.equal(tensor, head[name]) for name, tensor in broadcast.items())
+            if same and files.link(self._head_file, self._broadcast_file):
+                return self._ledger.head().model_sha256
+        return tensor_files.save(broadcast, self._broadcast_file)
 
     def _resume(self) -> OpenRound | None:
         """Puts the defence back into the round that was open when the server stopped, if that can be continued."""

@@ -144,8 +144,8 @@ class Service(FederationServicer):
                         return None
                     if not part.HasField("chunk"):
                         raise MalformedStream("only chunks may follow the UploadStart")
-                    self._meter.received(len(part.chunk.data))
-                    await asyncio.to_thread(assembler.feed, part.chunk.data)
+                    self._meter.received(len(data := part.chunk.data))  # each reading of the field makes a copy
+                    await asyncio.to_thread(assembler.feed, data)
                 if not assembler.complete:
                     # When a link is cut, gRPC ends the stream just before it cancels the call. That is no refusal.
                     await asyncio.sleep(0.5)
