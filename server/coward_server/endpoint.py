@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 0.25
 RENEWAL_CHECK_SECONDS = 3600
 STREAMS_PER_CONNECTION = 128
+UNREAD_BYTES, WIDEST_WINDOW, NARROWEST_WINDOW = 32 << 20, 8 << 20, 64 << 10
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # otherwise a second server would share the port silently
     ("grpc.max_concurrent_streams", STREAMS_PER_CONNECTION),
@@ -39,6 +40,12 @@ _OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_SECONDS * 1000 // 4),
     ("grpc.max_connection_idle_ms", 60_000),  # a connection without a call, such as one that has shown no token
 ]
+
+
+def _window(sites: int) -> list[tuple[str, int]]:
+    """A round's uploads share `UNREAD_BYTES`. Left to itself, gRPC would buffer tens of megabytes for each."""
+    window = min(WIDEST_WINDOW, max(NARROWEST_WINDOW, UNREAD_BYTES // sites))
+    return [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", window)]
 
 
 def bind_error(key: str, address: str, error: OSError) -> InputError:
@@ -95,7 +102,7 @@ class Endpoint:
         await server.stop(grace=0.5)
 
     async def _start(self) -> grpc.aio.Server:
-        server = grpc.aio.server(options=_OPTIONS)
+        server = grpc.aio.server(options=_OPTIONS + _window(self._settings.clients_per_round))
         add_FederationServicer_to_server(self._service, server)
         checks = health.aio.HealthServicer()
         await checks.set("coward.v1.Federation", health_pb2.HealthCheckResponse.SERVING)

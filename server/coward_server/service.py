@@ -25,6 +25,7 @@ from coward_server.roster import Roster
 
 log = logging.getLogger(__name__)
 
+SENDING_BYTES, SMALLEST_CHUNK_BYTES = 24 << 20, 64 << 10
 _CLOSED = (grpc.StatusCode.NOT_FOUND, "that round is not open to this site")
 
 
@@ -37,6 +38,7 @@ class Service(FederationServicer):
         self._meter = meter
         self._spool = folder.spool
         self._final = FinalModel(folder)
+        self._sending = 0
 
     async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.Description:
         site, _ = await self._gate.identify(context)
@@ -124,10 +126,18 @@ class Service(FederationServicer):
             return pb.Rehearsal(received_bytes=received)
 
     async def _send(self, file: Path, context: Context) -> None:
-        with file.open("rb") as stream:
-            while data := await asyncio.to_thread(stream.read, CHUNK_BYTES):
-                await context.write(pb.Chunk(data=data))
-                self._meter.sent(len(data))
+        """The more downloads at once, the smaller their chunks: gRPC holds several copies of each."""
+        self._sending += 1
+        try:
+            with file.open("rb") as stream:
+                while data := await asyncio.to_thread(stream.read, self._chunk_bytes()):
+                    await context.write(pb.Chunk(data=data))
+                    self._meter.sent(len(data))
+        finally:
+            self._sending -= 1
+
+    def _chunk_bytes(self) -> int:
+        return min(CHUNK_BYTES, max(SMALLEST_CHUNK_BYTES, SENDING_BYTES // self._sending))
 
     async def _store(self, site: str, start: pb.UploadStart, parts: AsyncIterator[pb.UploadPart]) -> Path | None:
         """The checked file, or None if the round closed first. A site's name is never part of a path."""
@@ -144,8 +154,11 @@ class Service(FederationServicer):
                         return None
                     if not part.HasField("chunk"):
                         raise MalformedStream("only chunks may follow the UploadStart")
-                    self._meter.received(len(data := part.chunk.data))  # each reading of the field makes a copy
+                    data = part.chunk.data
+                    del part  # every upload at once would hold its last chunk, twice over
+                    self._meter.received(len(data))
                     await asyncio.to_thread(assembler.feed, data)
+                    del data
                 if not assembler.complete:
                     # When a link is cut, gRPC ends the stream just before it cancels the call. That is no refusal.
                     await asyncio.sleep(0.5)
