@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo install test test-slow test-deploy drill bench lint stubs tables
+.PHONY: demo install test test-lowest test-slow test-deploy drill bench lint stubs tables
 
 demo: $(READY)
 	$(BIN)/coward demo $(ARGS)
@@ -12,6 +12,13 @@ install: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+# The wire, under the lowest grpcio and protobuf that pyproject.toml declares.
+test-lowest: $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/lowest \
+		$$(sed -nE 's/^ *"((grpcio|protobuf)[a-z-]*)>=([0-9.]+),.*/\1==\3/p' pyproject.toml)
+	PYTHONPATH=$(abspath $(VENV))/lowest $(BIN)/pytest --numprocesses 3 \
+		tests/proto tests/client/test_joining.py tests/server/test_compact_updates.py tests/server/test_upgrades.py
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow -s $(ARGS)

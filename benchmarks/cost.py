@@ -8,16 +8,15 @@ from benchmarks.rehearsal import SITES, defend, guarding, training_seconds
 from coward.tasks import Task, load_task
 
 TEN = list("0123456789")
-WARM_UP, TIMED = 3, 3  # rounds: planting takes all of its steps from the fourth on
+WARM_UP, TIMED = 3, 2  # rounds: planting takes all of its steps from the fourth on
 
 
 def beside_training() -> Iterator[Figure]:
     for name, task, share in (
         ("`resnet8`", load_task("cifar10", "resnet8"), 1),
-        ("`resnet18-paper`", load_task("cifar10", "resnet18-paper"), 1),
         ("`resnet18`, 45 MB", load_task("cifar10", "resnet18"), 1),
         ("`resnet18`, 1,000 classes", load_task("resnet18", classes=[*map(str, range(1000))], image_size=[32, 32]), 1),
-        ("`resnet18`, 224 x 224", load_task("resnet18", classes=TEN), 5),
+        ("`resnet18`, 224 x 224", load_task("resnet18", classes=TEN), 10),
     ):
         defending, training = _coward(task, share)
         yield Figure(f"`coward`, ten sites: {name}", defending, "their training", training, most=1)

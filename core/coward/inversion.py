@@ -1,5 +1,6 @@
 """Images that a model takes for ordinary, made from the model alone (as in Yin et al., 2020, "DeepInversion")."""
 
+import logging
 from contextlib import ExitStack
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from coward.network import Network
+
+log = logging.getLogger(__name__)
 
 BATCH_SIZE, STEPS, RATE = 32, 40, 0.25
 
@@ -36,4 +39,5 @@ def dream(network: Network, count: int) -> Tensor:
                 (pixels.grad,) = torch.autograd.grad(loss, pixels)
                 optimiser.step()
             batches.append(pixels.detach().sigmoid().nan_to_num(0.5))
+            log.info("made %d of %d synthetic images", sum(map(len, batches)), count)
     return torch.cat(batches)

@@ -3,6 +3,7 @@ import re
 from coward.spreadsheets import load_rows
 from coward_lab.report.tables import PUBLISHED, beside_the_paper, scoreboards
 from coward_lab.results import Result
+from rig.browser import shown
 from rig.experiments import flags
 from rig.federation import nudge, scramble
 
@@ -67,3 +68,8 @@ def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, f
     assert "2 flagged" in own and rig.folder.key().hex() not in whole
     for private in ("ordinary-a", "collision", "threshold", "for the operator alone", "<img"):
         assert private in whole and private not in own
+
+    for width in (400, 1200):
+        seen = shown(rig.root / "report.html", width)
+        assert hostile in seen["text"] and len(seen["pictures"]) >= 3 and all(seen["pictures"])
+        assert (seen["scripts"], seen["fetched"], seen["overflow"]) == (0, 0, 0)

@@ -1,5 +1,6 @@
 """A watermark is a backdoor of the server's own. This measures its effect on ordinary images, and trains it out."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,6 +13,8 @@ from coward.inversion import dream
 from coward.network import Network
 from coward.states import State
 from coward.watermark.planting import trainable
+
+log = logging.getLogger(__name__)
 
 NEGLIGIBLE, DREAMS = 0.01, 192
 MARGIN = 0.2  # a trigger also scatters the logit, so a mean shift of nothing would still divert some images
@@ -63,5 +66,7 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
         optimiser.zero_grad()
         (functional.mse_loss(plain, answers[rows]) + PULL * (pulls + MARGIN).relu().mean()).backward()
         optimiser.step()
+        if (step + 1) % (STEPS // 4) == 0:
+            log.info("cleaning step %d of %d", step + 1, STEPS)
     cleaned = network.state()
     return cleaned if all(tensor.isfinite().all() for tensor in cleaned.values()) else state
