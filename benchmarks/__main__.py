@@ -4,6 +4,8 @@ import argparse
 import os
 import pkgutil
 import re
+import signal
+import sys
 from pathlib import Path
 
 import torch
@@ -30,6 +32,7 @@ def main() -> None:
     names = parser.parse_args().names or list(BENCHMARKS)
     if unknown := set(names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(BENCHMARKS)}")
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the children end too
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     print(*processor, f"{len(os.sched_getaffinity(0))} cores", gpu, f"torch {torch.__version__}\n", sep=", ")

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-LONGEST_SECONDS = 1800
+LONGEST_SECONDS = 900
 
 
 class Processes(ExitStack):

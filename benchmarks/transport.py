@@ -10,7 +10,7 @@ from benchmarks.figures import Figure, round_seconds
 from benchmarks.others import bare, flower, nvflare
 from benchmarks.processes import Processes, round_starts
 
-SITES, ROUNDS = 4, 12
+SITES, ROUNDS = 4, 10
 WHAT = "A round of 45 MB, 4 sites, TLS, committed"
 
 
@@ -19,12 +19,12 @@ def beside_bare_streams() -> Iterator[Figure]:
 
 
 def beside_flower() -> Iterator[Figure]:
-    theirs = flower.round_of(SITES, 4)
+    theirs = flower.round_of(SITES, 3)
     yield Figure(WHAT, coward_round(), "Flower's deployment runtime, no TLS", theirs, most=0.1)
 
 
 def beside_nvflare() -> Iterator[Figure]:
-    theirs = nvflare.round_of(SITES, 7)
+    theirs = nvflare.round_of(SITES, 5)
     yield Figure(WHAT, coward_round(), "NVFlare's proof-of-concept deployment, TLS", theirs, most=1)
 
 

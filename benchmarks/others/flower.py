@@ -1,7 +1,6 @@
 """Flower's deployment runtime on loopback: a SuperLink, a SuperNode for each site, and `FedAvg`."""
 
 import shutil
-import time
 from pathlib import Path
 
 from benchmarks.figures import NotMeasured, round_seconds
@@ -19,13 +18,14 @@ def round_of(sites: int, rounds: int) -> float:
         if not shutil.which("flower-superlink", path=processes.environment["PATH"]):
             raise NotMeasured("Flower is not installed")
         processes.environment["FLWR_HOME"] = str(processes.home)
-        link, fleet = free_address(), free_address()
+        link = free_address()
         (processes.home / "config.toml").write_text(f'[superlink.bench]\naddress = "{link}"\ninsecure = true\n')
-        processes.start("link", "flower-superlink", "--insecure", *_bound(link), "--fleet-api-address", fleet)
+        processes.start("link", "flower-superlink", "--insecure", *_bound(link))
         processes.await_text("link", link.partition(":")[2])
         for site in range(sites):
-            processes.start(str(site), "flower-supernode", "--insecure", "--superlink", fleet, *_bound(free_address()))
-        time.sleep(10)
+            processes.start(str(site), "flower-supernode", "--insecure", "--superlink", link, *_bound(free_address()))
+        for site in range(sites):
+            processes.await_text(str(site), "SuperNode ID")
         app, config = Path(__file__).with_name("flower_app"), f"sites={sites} rounds={rounds}"
         run = processes.start("run", "flwr", "run", app, "bench", "--stream", "--run-config", config)
         return round_seconds(round_starts(processes.finish("run", run)))

@@ -21,5 +21,7 @@ def round_of(sites: int, rounds: int) -> float:
         processes.environment |= {"HOME": str(home), "NVFLARE_POC_WORKSPACE": str(home / "workspace")}
         shutil.copytree(Path(__file__).with_name("nvflare_job"), home, dirs_exist_ok=True)
         script = f"ip link set lo up && python job.py {sites} {rounds}"
-        processes.finish("job", processes.start("job", *APART, "sh", "-c", script))
-        return round_seconds(round_starts((home / "starts.log").read_text()))
+        log = processes.finish("job", processes.start("job", *APART, "sh", "-c", script))
+        if len(starts := round_starts((home / "starts.log").read_text())) < rounds:
+            raise RuntimeError(f"NVFlare stopped after {len(starts)} rounds:\n{log}")
+        return round_seconds(starts)

@@ -12,5 +12,5 @@ recipe = FedAvgRecipe(
     train_script="echo_site.py",
     train_args=str(Path("starts.log").resolve()),
 )
-recipe.job.add_file_to_server("echo_model.py")
+recipe.add_server_file("echo_model.py")
 recipe.execute(PocEnv(num_clients=sites)).get_result()
