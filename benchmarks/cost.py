@@ -16,7 +16,7 @@ def beside_training() -> Iterator[Figure]:
         ("`resnet8`", load_task("cifar10", "resnet8"), 1),
         ("`resnet18`, 45 MB", load_task("cifar10", "resnet18"), 1),
         ("`resnet18`, 1,000 classes", load_task("resnet18", classes=[*map(str, range(1000))], image_size=[32, 32]), 1),
-        ("`resnet18`, 224 x 224", load_task("resnet18", classes=TEN), 10),
+        ("`mobilenet_v3_small`, 224 x 224", load_task("mobilenet_v3_small", classes=TEN), 4),
     ):
         defending, training = _coward(task, share)
         yield Figure(f"`coward`, ten sites: {name}", defending, "their training", training, most=1)
