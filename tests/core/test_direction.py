@@ -6,7 +6,9 @@ from torch import nn
 
 from coward import Coward
 from coward.defence import Planting
+from coward.defences.comparison import compare
 from coward.network import Network
+from coward.signals import Signal
 from coward.signals.direction import Direction
 from coward.watermark.keyed import Keyed
 
@@ -84,3 +86,35 @@ def test_a_unit_that_wakes_is_no_backdoor():
     for _ in range(8):
         memory = signal.learn(memory, [read(False).trace for _ in range(10)])
     assert read(True).score == pytest.approx(1, abs=0.1)
+
+
+def test_a_direction_that_slipped_into_the_memory_still_stands_out_among_peers():
+    model = nn.Sequential(nn.Conv2d(4, 32, 8), nn.Flatten())
+    guard = Coward(model, input_shape=(4, 8, 8), num_classes=32, key=bytes(16))
+
+    def inspect(backdoored):
+        broadcast = guard.plant(model.state_dict())
+        changes = {site: honest()[:32] / 100 for site in "abcde"}
+        for site in backdoored:
+            changes[site][3, 200] = 0.05 * changes[site].norm()
+        weight = broadcast["0.weight"]
+        return guard.inspect(
+            {site: broadcast | {"0.weight": weight + step.view_as(weight)} for site, step in changes.items()}
+        )
+
+    for _ in range(6):
+        inspect("abcde")
+    assert [site for site, verdict in inspect("e").items() if verdict.flagged] == ["e"]
+
+
+def test_a_site_that_stands_apart_from_peers_who_agree_may_not_teach():
+    class Told(Signal):
+        def among_peers(self, traces, peers, memory):
+            return {site: float(trace) for site, trace in traces.items()}
+
+    def apart(*scores):
+        traces = dict(zip("abcde", map(str, scores), strict=True))
+        return compare(Told(), {}, traces, list(traces), list(traces)).apart
+
+    assert apart(1.0, 1.01, 0.99, 1.0, 1.1) == {"e"}
+    assert apart(1.0, 1.04, 0.96, 0.98, 1.1) == set()

@@ -31,6 +31,8 @@ class History:
     early: list[Early]
     doubts: list[Doubt]
     habits: dict[str, dict[str, float]]
+    latest: list[str]
+    """The sites of the last round."""
 
     @property
     def calibrated(self) -> bool:
@@ -43,6 +45,7 @@ class History:
             "record": self.record.sums,
             "early": self.early,
             "habits": self.habits,
+            "latest": self.latest,
         }
         saved = {
             "notes": pack(json.dumps(notes | {"doubts": [astuple(doubt) for doubt in self.doubts]})),
@@ -68,6 +71,7 @@ class History:
             statures=Statures(notes.get("statures", {})),
             record=Record(notes.get("record", {})),
             habits=notes.get("habits", {}),
+            latest=notes.get("latest", []),
             early=notes.get("early", []),
             doubts=[Doubt(*doubt) for doubt in notes.get("doubts", [])],
         )

@@ -8,6 +8,7 @@ from statistics import median, median_low
 from coward import hindsight
 from coward.calibration import ORDINARY_WITHIN, Baseline, margin
 from coward.defences import is_weak
+from coward.defences.comparison import compare
 from coward.defences.history import History
 from coward.signals import Signal, record
 from coward.statures import SIZE
@@ -45,6 +46,7 @@ class Judgement:
 
         self._points: dict[tuple[str, str], tuple[float, float]] = {}
         self._plain: dict[tuple[str, str], float] = {}  # positions with no allowance for stature
+        self._apart: dict[str, set[str]] = {}
         self._scores = {site: dict(item["scores"]) for site, item in evidence.items()}
         for signal in panel.signals:
             self._score(signal)
@@ -71,7 +73,8 @@ class Judgement:
             name = signal.name
             baselines[name] = past.baselines[name].after(list(self._column(name, self._voters).values()), self._budget)
             trends[name] = past.trends[name].after([self._points[name, site] for site in self._column(name, passed)])
-            memories[name] = signal.learn(past.memories[name], list(self._traces(name, ordinary).values()))
+            teachers = [site for site in ordinary if site not in self._apart[name]]
+            memories[name] = signal.learn(past.memories[name], list(self._traces(name, teachers).values()))
 
         early = past.early + [self._as_early(site) for site in (() if past.calibrated else passed)]
         ready = all(baseline.calibrated for baseline in baselines.values())
@@ -92,15 +95,20 @@ class Judgement:
                 {site: self._standings[site] for site in self._counted if site in self._standings}
             ),
             habits=past.habits if past.calibrated or not ready else hindsight.habits(early),
+            latest=self._counted,
             early=[] if ready else early[: hindsight.UPDATES],
             doubts=hindsight.doubts(early, margins, past.rounds + 1) if ready else [],
         )
 
     def _score(self, signal: Signal) -> None:
         name, scale, past, trend = signal.name, signal.scale, self._past, self._past.trends[signal.name]
-        among_peers = signal.among_peers(self._traces(name, self._sizes), self._counted, past.memories[name])
+        latest, memory = set(past.latest), past.memories[name]
+        asked = [site for site in self._sizes if site in latest or not memory]
+        compared = compare(signal, memory, self._traces(name, self._sizes), asked, self._counted)
+        self._apart[name] = compared.apart
         for site, size in self._sizes.items():
-            if (score := among_peers.get(site, self._scores[site].get(name))) is None:
+            found = (compared.scores.get(site), self._scores[site].get(name))
+            if (score := max((item for item in found if item is not None), default=None)) is None:
                 continue
             explained = past.statures.explained(site, size)
             self._points[name, site] = point = score * math.exp(-scale.growth * explained), size - explained

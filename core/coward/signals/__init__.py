@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 SIGNALS = ("collision", "direction", "record", "retention")
 """The signals of `coward`, and `retention`, the one signal of `coward-paper`."""
+MOST_PEERS = 16
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,14 @@ class Signal:
         raise NotImplementedError
 
     def among_peers(self, traces: Mapping[str, str], peers: Sequence[str], memory: "StateView") -> dict[str, float]:
-        """Scores for a round in which `measure` had no memory to compare with, but `peers` may stand in for it."""
+        """Scores against this round's `peers`, which stand in for a memory that is empty, or that the site taught."""
         return {}
 
     def learn(self, memory: "StateView", traces: Sequence[str]) -> "State":
         """The memory after a round, from the traces of its ordinary updates."""
         return {}
+
+
+def at_most(count: int, items: Sequence[str]) -> Sequence[str]:
+    """Spread evenly over `items`."""
+    return items[:: -(-len(items) // count) or 1]

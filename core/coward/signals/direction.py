@@ -17,7 +17,7 @@ from coward.calibration import Scale
 from coward.defence import Planting
 from coward.matrices import change_of, matrices, unit
 from coward.network import Network
-from coward.signals import Reading, Signal
+from coward.signals import MOST_PEERS, Reading, Signal, at_most
 from coward.signals.whitening import Whitening, log_share, moments_of, taught_by
 from coward.states import State, StateView, nest, unnest
 from coward.traces import decode, encode
@@ -28,8 +28,8 @@ ROWS, COLUMNS, LAYERS = 64, 144, 24
 WHOLE = 576  # inputs: a projection blurs the first layers of a large model, where a trigger shows most
 FOCUS = 5  # how much more a layer that stands out counts; at 0 all would count alike
 DENSE = 0.5  # the weight of a dense layer, where a site with skewed classes stands out by itself
-UNLIKE = 0.65  # the share of its peers with which an update is compared in the first round
-FEWEST_PEERS, MOST_PEERS = 3, 16
+UNLIKE = 0.65  # the share of its peers with which an update is compared
+FEWEST_PEERS = 3
 MOST_TEACHERS = 24  # of a round's ordinary updates, so that learning costs no more in a larger round
 
 
@@ -100,9 +100,9 @@ class Direction(Signal):
 
     def among_peers(self, traces: Mapping[str, str], peers: Sequence[str], memory: StateView) -> dict[str, float]:
         """Colluders would vouch for one another, so each update is compared with the peers least like it."""
-        if memory or len(peers := [site for site in peers if _moved(traces[site])]) < FEWEST_PEERS:
+        if len(peers := [site for site in peers if _moved(traces[site])]) < FEWEST_PEERS:
             return {}
-        updates = {peer: _moved(traces[peer]) for peer in _at_most(MOST_PEERS, peers)}
+        updates = {peer: _moved(traces[peer]) for peer in at_most(MOST_PEERS, peers)}
         shares = {
             site: _shares_among(update, [updates[peer] for peer in updates if peer != site], len(updates))
             for site, trace in traces.items()
@@ -120,7 +120,7 @@ class Direction(Signal):
         return {site: _score(found) for site, found in excesses.items() if found}
 
     def learn(self, memory: StateView, traces: Sequence[str]) -> State:
-        updates = [_moved(trace) for trace in _at_most(MOST_TEACHERS, traces)]
+        updates = [_moved(trace) for trace in at_most(MOST_TEACHERS, traces)]
         taught: State = {}
         for layer in self._layers:
             known = layer.known(memory)
@@ -134,10 +134,6 @@ class Direction(Signal):
         if (kept := self._whitenings.get(layer.name)) is None or kept[0] is not known["columns"]:
             kept = self._whitenings[layer.name] = known["columns"], Whitening(known)
         return kept[1]
-
-
-def _at_most(count: int, items: Sequence[str]) -> Sequence[str]:
-    return items[:: -(-len(items) // count) or 1]
 
 
 def _shares_among(update: State, others: list[State], peers: int) -> dict[str, float]:
