@@ -39,6 +39,8 @@ class Scale:
     """The power of the norm with which the score of a site that is known to be large grows."""
     lowest_level: float = -math.inf
     """For a signal that scores against what is usual: a level below that is a passing lull, not a new standard."""
+    size_excuses: bool = True
+    """If not, then once many sites are calibrated, `slopes` apply only to the size that a site is known for."""
 
     def among_few(self) -> "Scale":
         least, early = self.spreads_among_few or (self.least_spread, self.early_spread)

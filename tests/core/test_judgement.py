@@ -82,6 +82,17 @@ def test_a_site_that_was_always_large_may_lose_more_of_the_watermark_than_one_th
     assert list(federation.round(dict.fromkeys(SITES[:2], (0.85, 1.0, 3.0)))) == ["site-1"]
 
 
+@pytest.mark.parametrize(("count", "collision", "flagged"), [(10, 0.39, SITES[:2]), (6, 0.68, SITES[1:2])])
+def test_only_among_few_sites_does_a_sudden_large_update_excuse_collision(federation, count, collision, flagged):
+    odd = {"site-0": (collision, 1.0, 3.0), "site-1": (collision, 1.0, 1.0)}
+    assert list(federation.calibrated().round(odd, SITES[:count])) == flagged
+
+
+def test_three_narrow_passers_do_not_lift_the_threshold_for_one_another(federation):
+    honest = {site: (0.03 * number, 1.0, 1.0) for number, site in enumerate(SITES[3:])}
+    assert list(federation.calibrated().round(honest | dict.fromkeys(SITES[:3], (0.38, 1.0, 1.0)))) == SITES[:3]
+
+
 def test_a_large_site_gets_no_allowance_that_it_never_needed(federation):
     federation.calibrated({"site-0": (0.1, 1.0, 3.0)})
     assert list(federation.round({"site-0": (1.1, 1.0, 3.0)})) == ["site-0"]

@@ -38,6 +38,7 @@ class Judgement:
         self._budget = panel.budget / (len(panel.signals) + panel.summed)  # any score flags, so false positives add up
         moved = [site for site, item in evidence.items() if item["norm"] > 0]
         self._counted = [site for site in moved if site not in excluded]
+        self._settled = past.calibrated and len(self._counted) >= MANY_SITES
         if len(self._counted) < MANY_SITES:
             wider = {name: replace(item, scale=item.scale.among_few()) for name, item in past.baselines.items()}
             self._past = replace(past, baselines=wider)
@@ -53,6 +54,10 @@ class Judgement:
         self._weigh(self._counted)
         # Attackers whom one signal has caught must not set the level of another.
         self._weigh(self._passed() or self._counted)
+        # Nor must a minority that passes narrowly lift the level for itself.
+        ordinary = list(filter(self._is_ordinary, passed := self._passed()))
+        if past.calibrated and len(passed) / 2 < len(ordinary) < len(passed):
+            self._weigh(ordinary)
 
     def verdicts(self, strength: float | None) -> dict[str, Verdict]:
         caveats = {
@@ -112,8 +117,9 @@ class Judgement:
                 continue
             explained = past.statures.explained(site, size)
             self._points[name, site] = point = score * math.exp(-scale.growth * explained), size - explained
-            self._plain[name, site] = scale.position(trend.at_usual_size(score, size))
-            allowed = trend.at_usual_size(*point)
+            excused = size if scale.size_excuses or not self._settled else explained
+            self._plain[name, site] = scale.position(trend.at_usual_size(score, excused))
+            allowed = trend.at_usual_size(point[0], excused - explained)
             needed = scale.score(self._plain[name, site] - past.statures.of(site, name))
             self._scores[site][name] = max(allowed, needed) if past.calibrated else allowed
 

@@ -26,6 +26,7 @@ class Collision(Signal):
         spreads_among_few=(0.3, 0.55),
         slopes=(0.15, 0.3, 1),
         growth=2,
+        size_excuses=False,  # a faint trigger takes long training, and would hide in the allowance
     )
 
     def __init__(self, watermark: SecretWatermark) -> None:
