@@ -54,7 +54,7 @@ def federate(given: argparse.Namespace) -> Path:
     settings = [
         *(f"classes={given.images / 'train'}", f"image_size={SIDE}", f"initial_weights={given.weights}"),
         *(f"defence={given.defence}", f"seed={given.seed}", "rounds=12", "clients_per_round=5", "gather_seconds=300"),
-        *("training.optimiser=adam", "training.rate=0.001", "training.batch_size=32", "training.epochs=1"),
+        "training.batch_size=32",
         *given.set,
     ]
     subprocess.run([*COWARD, "init", fed, "--task", "resnet18", *(f"--set={item}" for item in settings)], check=True)
