@@ -32,7 +32,7 @@ class History:
     doubts: list[Doubt]
     habits: dict[str, dict[str, float]]
     latest: list[str]
-    """The sites of the last round."""
+    """The sites of the last round. An earlier release kept none, and then any site may have been one."""
 
     @property
     def calibrated(self) -> bool:

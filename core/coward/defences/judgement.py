@@ -108,7 +108,7 @@ class Judgement:
     def _score(self, signal: Signal) -> None:
         name, scale, past, trend = signal.name, signal.scale, self._past, self._past.trends[signal.name]
         latest, memory = set(past.latest), past.memories[name]
-        asked = [site for site in self._sizes if site in latest or not memory]
+        asked = [site for site in self._sizes if site in latest or not (latest and memory)]
         compared = compare(signal, memory, self._traces(name, self._sizes), asked, self._counted)
         self._apart[name] = compared.apart
         for site, size in self._sizes.items():
