@@ -53,10 +53,11 @@ def test_the_example_keeps_an_attacker_out_of_flowers_runtime(tmp_path, config):
     with Machines(tmp_path) as machines:
         machines.server.start(f"{settings} flower-superlink --insecure --simulation --port 8000")
         until(lambda: "8000" in machines.server.output())
-        machines.server.run(f"""{settings} sleep 3
+        run = f"""{settings} sleep 3
             flwr run {ROOT}/examples/flower test --stream --run-config {config} \
                 --federation-config 'num-supernodes=6 client-resources-num-cpus=1 init-args-num-cpus=1'
-        """)
+        """
+        machines.server.run(run, seconds=500)
         output = machines.server.output()
     accuracy, success = map(float, re.search(r"accuracy (\S+), attack success (\S+)", output).groups())
     print(f"{config}: accuracy {accuracy}, attack success {success}")

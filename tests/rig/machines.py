@@ -34,8 +34,8 @@ class Machine:
         self._stack.callback(lambda: shell.poll() is not None or os.killpg(shell.pid, 9))
         return shell
 
-    def run(self, script):
-        assert self.start(script).wait(180) == 0, self.output()
+    def run(self, script, seconds=180):
+        assert self.start(script).wait(seconds) == 0, self.output()
 
     def output(self):
         return (self.home / "shell.log").read_text()

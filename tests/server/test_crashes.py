@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -73,7 +74,7 @@ def test_sigterm_stops_cleanly_and_a_second_server_is_refused(federation, coward
 
 
 def test_a_write_that_fails_stops_the_round_and_harms_nothing(federation):
-    rig = federation("rig.tasks:heavy", rounds=1, clients_per_round=1)
+    rig = federation("rig.tasks:heavy", defence="coward", rounds=1, clients_per_round=1)
     site = rig.site("a", model=tasks.heavy.model())
     full = rig.serve(prepare=partial(traps.limit_file_size, 1_000_000))
     assert full.wait() == 1
@@ -81,10 +82,10 @@ def test_a_write_that_fails_stops_the_round_and_harms_nothing(federation):
     assert (rig.serve().wait(), site.result(PATIENCE)) == (0, [1])
 
 
-@pytest.mark.parametrize("megabytes", [9, 27, 33], ids=["broadcast", "upload", "commit"])
-def test_a_full_disk_is_named_and_harms_nothing(federation, tmp_path, megabytes):
-    """A round of this 6 MB model writes its broadcast (6), the guard's state (12), the upload (6) and the result."""
-    rig = federation("rig.tasks:heavy", rounds=1, clients_per_round=1)
+@pytest.mark.parametrize(("megabytes", "named"), [(9, "broadcast"), (15, "upload"), (21, "000001.model")])
+def test_a_full_disk_is_named_and_harms_nothing(federation, tmp_path, megabytes, named):
+    """The model takes 6 MB each time: as the first checkpoint, the broadcast, the upload and the result."""
+    rig = federation("rig.tasks:heavy", defence="coward", rounds=1, clients_per_round=1)
     shutil.move(rig.root, tmp_path / "made")
     rig.root.mkdir()
     if (
@@ -97,7 +98,7 @@ def test_a_full_disk_is_named_and_harms_nothing(federation, tmp_path, megabytes)
     site = rig.site("a", model=tasks.heavy.model())
     server = rig.serve()
     until(lambda: "No space left on device" in server.output() or server.status is not None)
-    assert "No space left on device" in server.output()
+    assert re.search(f"{named}.*No space left on device", server.output())
     server.terminate(), server.wait()
     assert rig.ledger.last_round() == 0
     subprocess.run(["mount", "-o", "remount,size=100m", rig.root], check=True)
