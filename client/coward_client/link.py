@@ -6,6 +6,7 @@ import reprlib
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import grpc
@@ -26,6 +27,7 @@ Code = grpc.StatusCode
 RETRY_SECONDS = 600.0
 LONGEST_PAUSE_SECONDS = 2.0
 DESCRIBE_SECONDS = 30
+_HEALTH = "/grpc.health.v1.Health/Check"
 _PASSING = {Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.INTERNAL, Code.UNKNOWN}
 
 _brief = reprlib.Repr()
@@ -78,7 +80,14 @@ class Link:
             if told != str(problem) and (found or pause == LONGEST_PAUSE_SECONDS):
                 told = str(problem)
                 log.warning("%s; trying again for up to %g s", problem, self._retry_seconds)
+            if not found:
+                self._await_connection()
         raise Ended
+
+    def _await_connection(self) -> None:
+        """grpcio 1.70 finishes a new connection only while a call waits for it, and ours fail at once."""
+        with suppress(grpc.RpcError, ValueError):
+            self._channel.unary_unary(_HEALTH)(b"", timeout=LONGEST_PAUSE_SECONDS, wait_for_ready=True)
 
     def explain(self, failure: grpc.RpcError) -> CowardError:
         server, name, details = self.invite.address, self.invite.name, _brief.repr(failure.details())
