@@ -87,7 +87,8 @@ class Link:
     def _await_connection(self) -> None:
         """grpcio 1.70 finishes a new connection only while a call waits for it, and ours fail at once."""
         with suppress(grpc.RpcError, ValueError):
-            self._channel.unary_unary(_HEALTH)(b"", timeout=LONGEST_PAUSE_SECONDS, wait_for_ready=True)
+            check: Any = self._channel.unary_unary(_HEALTH)
+            check(b"", timeout=LONGEST_PAUSE_SECONDS, wait_for_ready=True)
 
     def explain(self, failure: grpc.RpcError) -> CowardError:
         server, name, details = self.invite.address, self.invite.name, _brief.repr(failure.details())
