@@ -55,8 +55,12 @@ def middle(ordered: Tensor) -> Tensor:
 def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, median_buffers: bool) -> State:
     origin = updates.broadcast
     total = sum(weight for _, weight in sorted(updates.weights.items()))
-    columns: dict[str, list[Tensor]] = {
-        name: [] for name in origin if median_buffers and name not in updates.schema.parameters
+    # Allocated once. Small tensors kept from each site would pin the heap between the large ones that come and go,
+    # at a cost of up to half a model for each site.
+    columns = {
+        name: torch.empty(len(updates.weights), *tensor.shape, dtype=torch.float64)
+        for name, tensor in origin.items()
+        if median_buffers and name not in updates.schema.parameters
     }
     # Buffers stay in float64, where rounding cannot turn a variance negative.
     single = {name for name in updates.schema.parameters if origin[name].dtype == torch.float32}
@@ -66,17 +70,17 @@ def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, medi
         if name not in columns
     }
 
-    def add(site: str) -> None:
+    def add(row: int, site: str) -> None:
         for name, tensor in updates.read(site).items():
             change = tensor - origin[name] if name in single else _difference(tensor, origin[name])
             if name in columns:
-                columns[name].append(change)
+                columns[name][row] = change
             else:
                 changes[name].add_(change, alpha=scales[site] * updates.weights[site] / total)
 
-    for site in sorted(updates.weights):  # a fixed order gives the same bytes however the updates arrived
-        add(site)
-    changes |= {name: middle(_sorted(column)) for name, column in columns.items()}
+    for row, site in enumerate(sorted(updates.weights)):  # a fixed order gives the same bytes however they arrived
+        add(row, site)
+    changes |= {name: middle(column.sort(dim=0).values) for name, column in columns.items()}
     return {name: _moved(tensor, changes.pop(name).mul_(step)) for name, tensor in origin.items()}
 
 

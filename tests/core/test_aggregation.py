@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -86,3 +88,26 @@ def test_weights_near_the_largest_float_stay_finite():
     defence.plant({"weight": torch.tensor([[-largest, -largest]])})
     states = {site: {"weight": torch.tensor([[largest, largest]])} for site in "abc"}
     assert defence.aggregate(states, defence.inspect(states))["weight"].tolist() == [[largest, largest]]
+
+
+GROWTH = """
+import re, sys
+from safetensors.torch import load_file, save_file
+from coward import aggregation
+from coward.tasks import load_task
+
+task = load_task("cifar10", "resnet18")
+schema, state = task.network("cpu").schema, task.first_state(0)
+save_file(state, sys.argv[1])
+for sites in (2, 40):
+    weights = dict.fromkeys(map(str, range(sites)), 1.0)
+    updates = aggregation.Updates(schema, state, lambda site: schema.conform(load_file(sys.argv[1])), weights)
+    aggregation.clipped_mean(updates, 1, weights, 1)
+    print(int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0]) * 1024)
+"""
+
+
+def test_peak_memory_does_not_grow_with_the_number_of_sites(tmp_path):
+    file = tmp_path / "update.safetensors"
+    few, many = map(int, subprocess.check_output([sys.executable, "-c", GROWTH, file]).split())
+    assert many - few < 3 * file.stat().st_size
