@@ -8,6 +8,7 @@ rest of this file deals the images out, poisons some, and measures the result.
 """
 
 import argparse
+import json
 import random
 import subprocess
 import sys
@@ -49,6 +50,31 @@ def deal(given: argparse.Namespace, classes: list[str]) -> None:
             copy(file, given.out / "stamped" / classes[0], stamped=True)
 
 
+def coward(*arguments: str | Path) -> None:
+    subprocess.run([*COWARD, *arguments], check=True)
+
+
+def serve(out: Path) -> None:
+    joins = [["join", f"{out / site}.invite", "--data", str(out / site), "--threads", "1"] for site in SITES]
+    with ExitStack() as stack:
+        for command in joins:
+            stack.callback(stack.enter_context(subprocess.Popen([*COWARD, *command])).terminate)
+        coward("serve", out / "fed")
+
+
+def start_over_without_suspects(out: Path) -> None:
+    """The operator's part. A pretrained model takes a backdoor from the few updates that pass during calibration."""
+    fed = out / "fed"
+    status = json.loads(subprocess.check_output([*COWARD, "status", fed, "--json"]))
+    suspects = {site["name"] for site in status["sites"] if site["outcomes"]["flagged"] > status["rounds"] / 2}
+    if suspects := suspects.union(status["advice"]["sites"] if status["advice"] else ()):
+        for site in sorted(suspects):
+            coward("quarantine", fed, site)
+        coward("rollback", fed, "--round=0")
+        coward("set", fed, f"rounds={2 * status['rounds']}")
+        serve(out)
+
+
 def federate(given: argparse.Namespace) -> Path:
     fed, model = given.out / "fed", given.out / "model.safetensors"
     settings = [
@@ -57,19 +83,14 @@ def federate(given: argparse.Namespace) -> Path:
         "training.batch_size=32",
         *given.set,
     ]
-    subprocess.run([*COWARD, "init", fed, "--task", "resnet18", *(f"--set={item}" for item in settings)], check=True)
-    commands = [["serve", fed]]
+    coward("init", fed, "--task", "resnet18", *(f"--set={item}" for item in settings))
     for site in SITES:
-        subprocess.run([*COWARD, "invite", fed, site, "--out", given.out / f"{site}.invite"], check=True)
-        commands.append(["join", given.out / f"{site}.invite", "--data", given.out / site, "--threads", "1"])
-    with ExitStack() as stack:
-        running = [stack.enter_context(subprocess.Popen([*COWARD, *command])) for command in commands]
-        for process in running:
-            stack.callback(process.terminate)
-        if running[0].wait():
-            sys.exit("the server failed")
-    subprocess.run([*COWARD, "status", fed], check=True)
-    subprocess.run([*COWARD, "export", fed, model, "--data", given.out / "plain"], check=True)
+        coward("invite", fed, site, "--out", given.out / f"{site}.invite")
+    serve(given.out)
+    if not given.unattended:
+        start_over_without_suspects(given.out)
+    coward("status", fed)
+    coward("export", fed, model, "--data", given.out / "plain")
     return model
 
 
@@ -81,6 +102,7 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=200, help="images for each site")
     parser.add_argument("--defence", default="coward")
     parser.add_argument("--no-attack", action="store_true")
+    parser.add_argument("--unattended", action="store_true", help="no quarantine and no rollback")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for coward init")
     given = parser.parse_args()
