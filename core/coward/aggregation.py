@@ -42,7 +42,9 @@ def by_coordinate(updates: Updates, step: float, choose: Callable[[Tensor], Tens
     """`choose` maps the sites' sorted changes to one tensor, stacked, to one change. All are in memory at once."""
     states = [updates.read(site) for site in sorted(updates.weights)]
     return {
-        name: _moved(origin, step * choose(_sorted([_difference(state[name], origin) for state in states])))
+        name: _moved(
+            origin, step * choose(_sorted(torch.stack([_difference(state[name], origin) for state in states])))
+        )
         for name, origin in updates.broadcast.items()
     }
 
@@ -80,7 +82,7 @@ def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, medi
 
     for row, site in enumerate(sorted(updates.weights)):  # a fixed order gives the same bytes however they arrived
         add(row, site)
-    changes |= {name: middle(column.sort(dim=0).values) for name, column in columns.items()}
+    changes |= {name: middle(_sorted(column)) for name, column in columns.items()}
     return {name: _moved(tensor, changes.pop(name).mul_(step)) for name, tensor in origin.items()}
 
 
@@ -94,5 +96,5 @@ def _moved(origin: Tensor, change: Tensor) -> Tensor:
     return (origin.long() + change.round().long()).to(origin.dtype)  # float64 cannot hold every int64
 
 
-def _sorted(changes: list[Tensor]) -> Tensor:
-    return torch.stack(changes).sort(dim=0).values
+def _sorted(rows: Tensor) -> Tensor:
+    return rows.sort(dim=0).values
