@@ -73,7 +73,11 @@ def check_layout(found: Layout, expected: Layout) -> None:
             raise MalformedStream(f"tensor {name!r} has shape {_brief.repr(found[name].shape)}, not {spec.shape}")
         if found[name].dtype != spec.dtype:
             raise MalformedStream(f"tensor {name!r} has dtype {_brief.repr(found[name].dtype)}, not {spec.dtype!r}")
-    if extra := found.keys() - expected.keys():
+    _refuse_extra(found, expected)
+
+
+def _refuse_extra(names: Iterable[str], expected: Layout) -> None:
+    if extra := set(names) - expected.keys():
         raise MalformedStream(f"tensor {_brief.repr(min(extra))} is not part of the model")
 
 
@@ -156,6 +160,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _body_size(header: dict[str, Any], layout: Layout) -> int:
+    if len(header) > len(layout):  # first, so that the model sets how many entries are checked, and not the sender
+        _refuse_extra(header, layout)
     for name, entry in header.items():
         match entry:
             case {"dtype": str(), "shape": [*shape], "data_offsets": [begin, end]} if all(

@@ -61,6 +61,12 @@ def test_nothing_is_stored_before_the_header_has_passed():
     assert not sink.getvalue()
 
 
+def test_surplus_tensors_are_refused_by_name_before_any_entry_is_checked():
+    header, body = unpack(FILE)
+    with pytest.raises(MalformedStream, match="'surplus' is not part of the model"):
+        assemble([pack(header | {"4.bias": None, "surplus": None}, body)], io.BytesIO())
+
+
 def test_a_header_past_the_limit_is_refused_from_its_first_eight_bytes():
     tracemalloc.start()
     with pytest.raises(MalformedStream, match="limit"):
