@@ -1,5 +1,6 @@
 """`coward serve`: takes the folder, opens the ports, and runs the rounds."""
 
+import gc
 import logging
 import resource
 import signal
@@ -37,6 +38,8 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         from coward_server.metrics import Meter
 
         inspector, roster, meter = Inspector(folder, settings), Roster(settings.rounds), Meter()
+        gc.freeze()  # or each full collection stalls every site for half a second, walking what torch imported
+        stack.callback(gc.unfreeze)
         roster.condition, scoring = inspector.defence.condition, stack.enter_context(inspector.scoring())
         try:
             stack.enter_context(meter.exporting(folder.ledger, settings, roster))
