@@ -11,8 +11,8 @@ from benchmarks.figures import Figure, NotMeasured, seconds
 from benchmarks.rehearsal import KEY, SITES, defend, guarding, training_seconds
 from coward.defences import build_method
 from coward.defences.paper_settings import PaperSettings
-from coward.devices import has_native_bfloat16
 from coward.network import Network
+from coward.network.devices import has_native_bfloat16
 from coward.states import State
 from coward.tasks import load_task
 from coward.watermark.planting import BATCH_SIZE, distance_from

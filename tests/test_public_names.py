@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from coward_cli.main import app
 from coward_lab.simulator.grid import read_grid
-from coward_server.settings import Settings
+from coward_server.config.settings import Settings
 
 IMPORTS = {
     "coward": "Coward CowardError InputError Task Verdict",

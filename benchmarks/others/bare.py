@@ -17,7 +17,7 @@ MODEL_BYTES, CHUNK_BYTES = 44_800_000, 1 << 20
 
 
 def round_of(sites: int, rounds: int) -> float:
-    from coward_server.authority import Authority  # the sites' processes need not load it
+    from coward_server.tls.authority import Authority  # the sites' processes need not load it
 
     with Processes() as processes:
         authority, address = Authority(processes.home / "tls"), free_address()

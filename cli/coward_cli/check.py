@@ -26,7 +26,7 @@ def check(
 
     Example: `coward check --task resnet18 --set image_size=64 --data images/`
     """
-    from coward.tasks import is_model_name
+    from coward.tasks.loading import is_model_name
     from coward_lab import check as rehearsal
     from coward_lab.simulator.grid import read_grid
 

@@ -9,12 +9,12 @@ import typer
 from rich.text import Text
 
 from coward.defences import check_defence
-from coward.signals import SIGNALS
+from coward.detection.signals import SIGNALS
 from coward_cli.printing import console, say
 
 if TYPE_CHECKING:
     from coward_lab.demo.run import Progress
-    from coward_server.ledger.records import VerdictRecord
+    from coward_server.storage.ledger.records import VerdictRecord
 
 _WIDTH = 6
 

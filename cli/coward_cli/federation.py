@@ -21,7 +21,7 @@ def init(
 
     Example: `coward init fed --task cifar10 --set rounds=50 --set training.epochs=1`
     """
-    from coward_server.creation import create
+    from coward_server.admin.init import create
 
     folder = create(directory, task, settings or ())
     root = shlex.quote(str(directory))
@@ -37,7 +37,7 @@ def set_(
 
     Example: `coward set fed rounds=80 training.rate=0.01`
     """
-    from coward_server.maintenance import change_settings
+    from coward_server.admin.maintenance import change_settings
 
     folder = open_folder(directory)
     changes = change_settings(folder, settings)
@@ -60,7 +60,7 @@ def export(
 
     Example: `coward export fed model.safetensors`
     """
-    from coward_server import exporting
+    from coward_server.admin import export as exporting
 
     number, note = exporting.export(open_folder(directory), file.expanduser(), round, raw=raw, data=data)
     say(f"Wrote the model of round {number} to {file}.")
@@ -76,7 +76,7 @@ def rollback(
 
     Example: `coward rollback fed --round 12`
     """
-    from coward_server.maintenance import roll_back
+    from coward_server.admin.maintenance import roll_back
 
     folder = open_folder(directory)
     rounds = folder.settings().rounds
@@ -92,7 +92,7 @@ def renew(directory: Directory) -> None:
 
     Example: `coward renew fed`
     """
-    from coward_server.certificates import Certificates
+    from coward_server.tls.certificates import Certificates
 
     folder = open_folder(directory)
     say(f"The new certificate lasts until {Certificates(folder, folder.settings()).renew('by hand'):%Y-%m-%d}.")
@@ -106,6 +106,6 @@ def backup(
 
     Example: `coward backup fed /backups/fed-monday`
     """
-    from coward_server.backup import back_up
+    from coward_server.admin.backup import back_up
 
     say(f"Copied the federation, up to round {back_up(open_folder(directory), target.expanduser())}, to {target}.")

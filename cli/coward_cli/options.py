@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from coward_server.folder import Folder
+    from coward_server.storage.folder import Folder
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The federation's folder.", show_default=False)]
 Name = Annotated[str, typer.Argument(help="The site's name.", show_default=False)]
@@ -18,6 +18,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def open_folder(directory: Path) -> "Folder":
-    from coward_server.folder import Folder
+    from coward_server.storage.folder import Folder
 
     return Folder.open(directory)

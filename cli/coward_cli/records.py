@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coward.errors import InputError
-from coward.spreadsheets import write_csv
+from coward.io.csv import write_csv
 from coward_cli.options import Directory, Json, open_folder
 from coward_cli.printing import print_json, print_table, say, styled
 
 if TYPE_CHECKING:
-    from coward_server.ledger.records import VerdictRecord
-    from coward_server.status import SiteStatus, Status
+    from coward_server.admin.status import SiteStatus, Status
+    from coward_server.storage.ledger.records import VerdictRecord
 
 
 def status(directory: Directory, as_json: Json = False) -> None:
@@ -21,8 +21,8 @@ def status(directory: Directory, as_json: Json = False) -> None:
 
     Example: `coward status fed --json`
     """
-    from coward_server.ledger.records import OUTCOMES
-    from coward_server.status import read_status
+    from coward_server.admin.status import read_status
+    from coward_server.storage.ledger.records import OUTCOMES
 
     found = read_status(open_folder(directory))
     if as_json:
@@ -77,7 +77,7 @@ def verdicts(
 
     Example: `coward verdicts fed --site site-a --csv`
     """
-    from coward_server import admission
+    from coward_server.admin import sites as site_admin
 
     if as_json and as_csv:
         raise InputError("choose one of --json and --csv")
@@ -85,7 +85,7 @@ def verdicts(
     last = folder.ledger.last_round()
     if round is not None and not 1 <= round <= last:
         raise InputError(f"there is no round {round}; rounds count from 1, and {last} are committed")
-    found = folder.ledger.verdicts(client=None if site is None else admission.find(folder, site).name, round=round)
+    found = folder.ledger.verdicts(client=None if site is None else site_admin.find(folder, site).name, round=round)
     if as_json:
         print_json([asdict(verdict) for verdict in found])
     elif as_csv:
@@ -139,9 +139,9 @@ def list_(as_json: Json = False) -> None:
 
     Example: `coward list --json`
     """
-    from coward.catalogue import DATA_SETS
     from coward.defences import DEFENCES
-    from coward.signals import SIGNALS
+    from coward.detection.signals import SIGNALS
+    from coward.tasks.datasets import DATA_SETS
     from coward_lab.attacks import ATTACKS
     from coward_lab.triggers import TRIGGERS
 

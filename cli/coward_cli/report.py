@@ -19,7 +19,7 @@ def report(
 
     Example: `coward report fed --site site-a --out site-a.html`
     """
-    from coward_server.folder import Folder
+    from coward_server.storage.folder import Folder
 
     directory = directory.expanduser()
     if not directory.is_dir():

@@ -25,10 +25,10 @@ def serve(
 
     Example: `coward serve fed`
     """
-    from coward_server import serving
+    from coward_server import app
 
     signal.signal(signal.SIGTERM, _stop)
-    serving.serve(directory, stay=stay)
+    app.serve(directory, stay=stay)
 
 
 def _stop(number: int, frame: object) -> NoReturn:

@@ -22,13 +22,13 @@ def invite(
 
     Example: `coward invite fed site-a --out site-a.invite`
     """
-    from coward_server import admission
+    from coward_server.admin import sites as site_admin
 
     folder = open_folder(directory)
     if str(out) == "-":
-        admission.invite(folder, name, lambda content: print(content.decode(), end="", flush=True), replace=replace)
+        site_admin.invite(folder, name, lambda content: print(content.decode(), end="", flush=True), replace=replace)
         return
-    made = admission.invite_to_file(folder, name, out.expanduser(), replace=replace)
+    made = site_admin.invite_to_file(folder, name, out.expanduser(), replace=replace)
     say(f"Invited {made.name} to {made.address}. Send {out} to that site, privately.")
     if made.address.startswith(("127.", "localhost:", "[::1]")) and len(folder.ledger.sites()) == 1:
         print("That address works on this machine alone. For others, set address before you invite.", file=sys.stderr)
@@ -39,10 +39,12 @@ def revoke(directory: Directory, name: Name, reason: Reason = "") -> None:
 
     Example: `coward revoke fed site-a --reason "left the study"`
     """
-    from coward_server import admission
+    from coward_server.admin import sites as site_admin
 
     say(
-        f"Revoked {name}." if admission.revoke(open_folder(directory), name, reason) else f"{name} was already revoked."
+        f"Revoked {name}."
+        if site_admin.revoke(open_folder(directory), name, reason)
+        else f"{name} was already revoked."
     )
 
 
@@ -51,9 +53,9 @@ def quarantine(directory: Directory, name: Name, reason: Reason = "") -> None:
 
     Example: `coward quarantine fed site-a`
     """
-    from coward_server import admission
+    from coward_server.admin import sites as site_admin
 
-    changed = admission.quarantine(open_folder(directory), name, reason)
+    changed = site_admin.quarantine(open_folder(directory), name, reason)
     say(f"{name} is {'now' if changed else 'already'} in quarantine.")
 
 
@@ -62,7 +64,7 @@ def release(directory: Directory, name: Name, reason: Reason = "") -> None:
 
     Example: `coward release fed site-a`
     """
-    from coward_server import admission
+    from coward_server.admin import sites as site_admin
 
-    changed = admission.release(open_folder(directory), name, reason)
+    changed = site_admin.release(open_folder(directory), name, reason)
     say(f"Released {name} from quarantine." if changed else f"{name} was not in quarantine.")

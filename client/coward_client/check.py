@@ -31,7 +31,7 @@ def check_path(invite_file: str | Path, *, retry_seconds: float = 0) -> Iterator
             for offset in range(0, size, CHUNK_BYTES):
                 yield pb.Chunk(data=os.urandom(min(CHUNK_BYTES, size - offset)))
 
-        arrived = link.insist(lambda: link.stub.Rehearse(filler(), metadata=link.metadata)).received_bytes
+        arrived = link.retry(lambda: link.stub.Rehearse(filler(), metadata=link.metadata)).received_bytes
         if arrived != size:
             raise CowardError(f"only {arrived} of {size} bytes reached the server; a proxy on the way limits uploads")
         yield f"Sent {size / 1e6:.1f} MB, the size of an update, in {time.monotonic() - start:.2f} s."

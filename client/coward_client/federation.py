@@ -12,10 +12,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from coward import files
 from coward.errors import CowardError, InputError
+from coward.io import atomic
 from coward_client import transfers
-from coward_client.attendance import Attendance
+from coward_client.assignments import AssignmentStream
 from coward_client.link import RETRY_SECONDS, Ended, Link
 from coward_proto import federation_pb2 as pb
 from coward_proto.invite import Invite, InviteError
@@ -95,7 +95,7 @@ class Federation:
         self._spool = tempfile.TemporaryDirectory(prefix="coward-")
         self._file = Path(self._spool.name) / "model.safetensors"
         self._update = self._file.with_stem("update")
-        self._attendance: Attendance | None = None
+        self._assignments: AssignmentStream | None = None
         self._assigned: pb.BroadcastId | None = None
         self._answer: pb.UploadStart | None = None
 
@@ -112,13 +112,13 @@ class Federation:
         if self._save and not self._link.closed:
             transfers.collect(self._link, self._layout, self._file)
             weights.load()
-            with files.replacing(self._save, files.PUBLIC) as part:
+            with atomic.replacing(self._save, atomic.PUBLIC) as part:
                 shutil.copyfile(self._file, part)
             log.info("saved the final model as %s", self._save)
 
     def _rounds(self, weights: "Weights", on_notice: Callable[[], object] | None) -> Iterator[Round]:
-        attendance = self._attendance = self._attendance or Attendance(self._link, on_notice)
-        while assignment := attendance.next_assignment():
+        assignments = self._assignments = self._assignments or AssignmentStream(self._link, on_notice)
+        while assignment := assignments.next_assignment():
             with suppress(Ended):
                 if self._answer and self._answer.broadcast == assignment.broadcast:
                     self._send(self._answer)  # the server has restarted, and the training need not be done again
@@ -129,8 +129,8 @@ class Federation:
 
     def close(self) -> None:
         self._link.close()
-        if self._attendance:
-            self._attendance.join()
+        if self._assignments:
+            self._assignments.join()
         self._spool.cleanup()
 
     def __enter__(self) -> Self:
@@ -143,7 +143,7 @@ class Federation:
         self._assigned, self._answer = broadcast, None
         for file in (self._file, self._update):
             file.unlink(missing_ok=True)
-        if not self._link.insist(lambda: transfers.download(self._link, broadcast, self._layout, self._file)):
+        if not self._link.retry(lambda: transfers.download(self._link, broadcast, self._layout, self._file)):
             return False
         weights.load()
         return True
@@ -161,11 +161,11 @@ class Federation:
 
     def _send(self, start: pb.UploadStart) -> bool:
         def attempt() -> pb.Receipt:
-            if self._attendance:
-                self._attendance.answering(start.broadcast)
+            if self._assignments:
+                self._assignments.answering(start.broadcast)
             return transfers.upload(self._link, start, self._update)
 
-        receipt = self._link.insist(attempt)
+        receipt = self._link.retry(attempt)
         if receipt.status == pb.Receipt.STATUS_REFUSED:
             self._answer = None  # if the round is tried again, so is the training
             log.warning("round %d: the server refused the update: %r", start.broadcast.round, receipt.detail[:300])

@@ -50,11 +50,11 @@ class Link:
 
     def describe(self, *, will_collect: bool = False) -> pb.Description:
         request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION, will_collect=will_collect)
-        description: pb.Description = self.insist(lambda: self.stub.Describe(request, DESCRIBE_SECONDS, self.metadata))
+        description: pb.Description = self.retry(lambda: self.stub.Describe(request, DESCRIBE_SECONDS, self.metadata))
         self._met = True
         return description
 
-    def insist(self, call: Callable[[], Result]) -> Result:
+    def retry(self, call: Callable[[], Result]) -> Result:
         """Repeats `call` while the server is out of reach, for at most `retry_seconds` from the first failure."""
         first_failure, pause, told = None, 0.1, ""
         while not self.ended.is_set():

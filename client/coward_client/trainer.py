@@ -7,15 +7,15 @@ from pathlib import Path
 
 import torch
 
-from coward.chance import training_seed
 from coward.data import Images, Shard, has_test_split, load_images
-from coward.devices import resolve_device
 from coward.errors import CowardError, InputError
-from coward.evaluation import evaluate
 from coward.network import Network
+from coward.network.devices import resolve_device
 from coward.recipe import Recipe
-from coward.tasks import Task, is_model_name, load_task, model_names, restore_task
+from coward.tasks.loading import Task, is_model_name, load_task, model_names, restore_task
 from coward.training import train
+from coward.training.evaluation import evaluate
+from coward.training.sampling import training_seed
 from coward_client.federation import Federation, Round
 
 log = logging.getLogger(__name__)

@@ -42,7 +42,7 @@ def collect(link: Link, layout: Layout, file: Path) -> None:
 
     link.ended.clear()
     try:
-        link.insist(attempt)
+        link.retry(attempt)
     finally:
         link.ended.set()
 

@@ -7,9 +7,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from coward.compact import compact
 from coward.errors import CowardError, InputError
 from coward.states import MalformedState, State, check_values, snapshot, unwrap
+from coward.states.delta import compact
 from coward_proto.tensors import Layout, MalformedStream, check_layout, layout_of
 
 

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from coward.errors import CowardError, InputError
-from coward.verdict import Evidence, Verdict
 
 if TYPE_CHECKING:
+    from coward.defence import Evidence, Verdict
     from coward.guard import Coward
-    from coward.tasks import Task
+    from coward.tasks.loading import Task
 
 __all__ = ["Coward", "CowardError", "Evidence", "InputError", "Task", "Verdict"]
 
 # Loaded on first use, so that commands which only read the ledger never import torch.
-_NEEDS_TORCH = {"Coward": "coward.guard", "Task": "coward.tasks"}
+_NEEDS_TORCH = {"Coward": "guard", "Evidence": "defence", "Task": "tasks", "Verdict": "defence"}
 
 
 def __getattr__(name: str) -> object:
     if name not in _NEEDS_TORCH:
         raise AttributeError(f"module 'coward' has no attribute {name!r}")
-    return getattr(import_module(_NEEDS_TORCH[name]), name)
+    return getattr(import_module(f"coward.{_NEEDS_TORCH[name]}"), name)

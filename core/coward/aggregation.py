@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from coward.states import Schema, State, StateView
+from coward.states import Schema, State
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Updates:
     broadcast: State
     read: Callable[[str], State]
     weights: Mapping[str, float]
-    decided: StateView = field(default_factory=dict)
+    decided: Any = field(default_factory=dict)
     """The history as this round's verdicts left it."""
 
     def norms(self) -> dict[str, float]:

@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from coward.defence import Defence
-from coward.hindsight import Doubt
+from coward.defence import Defence, Doubt, Measured, Verdict
 from coward.states import State, StateView
-from coward.verdict import Evidence, Verdict
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,12 @@ class Scoring:
 
     def __init__(self, defence: Defence) -> None:
         self._defence = defence
-        self._evidence: dict[str, Evidence] = {}
+        self._evidence: dict[str, Measured] = {}
 
     def submit(self, name: str, state: StateView) -> None:
-        self._evidence[name] = self._defence.score(name, state)
+        self._evidence[name] = self._defence.measure(name, state)
 
-    def evidence(self) -> Mapping[str, Evidence]:
+    def evidence(self) -> Mapping[str, Measured]:
         """On each site's latest state."""
         return self._evidence
 
@@ -78,7 +76,7 @@ def run_round(
 
     with clock("inspect"):
         evidence = scored.evidence()
-        verdicts = defence.decide([evidence[name] for name in returns.states], excluded=returns.quarantined)
+        verdicts = defence.judge({name: evidence[name] for name in returns.states}, excluded=returns.quarantined)
 
     with clock("aggregate"):
         passed = {

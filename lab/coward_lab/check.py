@@ -8,16 +8,16 @@ from statistics import median
 
 from sklearn.metrics import roc_auc_score
 
-from coward.catalogue import DATA_SETS
 from coward.defence import Defence
 from coward.defences import build_method, is_weak
 from coward.errors import InputError
 from coward.network import Network
-from coward.tasks import load_task
+from coward.tasks.datasets import DATA_SETS
+from coward.tasks.loading import load_task
 from coward_lab.scoring import detection_rates, score_columns, suspicions
+from coward_lab.simulator.environment import Environment, key_for
 from coward_lab.simulator.experiment import Experiment
 from coward_lab.simulator.federation import Federation, Report, Row
-from coward_lab.simulator.world import World, key_for
 
 REHEARSAL = (
     *("clients=6", "clients_per_round=6", "images=900", "test_images=100", "warm_epochs=0", "rounds=12"),
@@ -46,22 +46,22 @@ def check(experiment: Experiment, report: Report) -> Findings:
         return _without_images(experiment)
     if not experiment.attacked:
         raise InputError("a check needs an attacker")
-    world = World(experiment)
-    federation = Federation(world, experiment, world.method, world.first_state)
+    environment = Environment(experiment)
+    federation = Federation(environment, experiment, environment.method, environment.first_state)
     with tempfile.TemporaryDirectory(prefix="coward-check-") as folder:
         federation.run_until(experiment.rounds, Path(folder) / "rehearsal.safetensors", report)
     updates, curve, seconds = (federation.record[name] for name in ("updates", "curve", "seconds"))
     figures = detection_rates((row["poisoned"], row["flagged"]) for row in updates) | {
-        "images": len(world.train),
+        "images": len(environment.train),
         "sites": experiment.clients_per_round,
         "accuracy": curve[-1]["accuracy"],
         "backdoor_success": max(row.get("local_attack_success", 0) for row in curve),
         "training_seconds": seconds["training"] / experiment.rounds,
     }
-    findings = _findings(world.network, federation.defence, seconds["defence"] / experiment.rounds)
+    findings = _findings(environment.network, federation.defence, seconds["defence"] / experiment.rounds)
     findings.rehearsal.update(figures)
     findings.scores.update(_separation([row for row in updates if row["round"] >= experiment.attack_from]))
-    _judge(findings, world)
+    _judge(findings, environment)
     return findings
 
 
@@ -105,8 +105,8 @@ def _separation(updates: list[Row]) -> dict[str, dict[str, float]]:
     return found
 
 
-def _judge(findings: Findings, world: World) -> None:
-    figures, classes = findings.rehearsal, world.task.classes
+def _judge(findings: Findings, environment: Environment) -> None:
+    figures, classes = findings.rehearsal, environment.task.classes
     if figures["backdoor_success"] < 0.5:
         findings.problems.append("The trial backdoor did not take, so this shows little. Try --set attacker.epochs=20.")
     elif figures["true_positive_rate"] < 0.75:
@@ -115,7 +115,7 @@ def _judge(findings: Findings, world: World) -> None:
         findings.problems.append("Many honest updates were flagged. Lower training.rate, or give more images.")
     if figures["accuracy"] < 1.3 / len(classes):
         findings.advice.append("The model has hardly learned yet. Check training.rate, or start from initial_weights.")
-    if absent := sorted(set(range(len(classes))) - set(world.train.labels.tolist())):
+    if absent := sorted(set(range(len(classes))) - set(environment.train.labels.tolist())):
         findings.advice.append(f"The sample lacks {len(absent)} of the classes, such as {classes[absent[0]]}.")
     if findings.defence_seconds > max(30, 2 * figures["training_seconds"]):
         findings.advice.append(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from coward import files
 from coward.errors import InputError
-from coward.spreadsheets import load_rows, save_rows
+from coward.io import atomic
+from coward.io.csv import load_rows, save_rows
 
 FORMAT_VERSION = 1
 SUMMARY, UPDATES = "result.json", "updates.csv"
@@ -24,7 +24,7 @@ class Result:
         if self.updates:
             save_rows(folder / UPDATES, self.updates)
         content = json.dumps({"format": FORMAT_VERSION} | self.summary, indent=1)
-        files.write(folder / SUMMARY, content.encode() + b"\n", files.PUBLIC)
+        atomic.write(folder / SUMMARY, content.encode() + b"\n", atomic.PUBLIC)
 
     @classmethod
     def read(cls, folder: Path) -> "Result":

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -57,12 +57,9 @@ def layout_from_wire(tensors: Iterable[pb.TensorSpec]) -> dict[str, Spec]:
     return {tensor.name: Spec(tensor.dtype, tuple(tensor.shape)) for tensor in tensors}
 
 
-def compact_layout(layout: Layout) -> dict[str, Spec]:
+def compact_layout(layout: Layout, halved: Container[str]) -> dict[str, Spec]:
     """Of an upload whose `UploadStart` says `compact`."""
-    return {
-        name: Spec("BF16", spec.shape) if spec.dtype == "F32" and len(spec.shape) > 1 else spec
-        for name, spec in layout.items()
-    }
+    return {name: Spec("BF16", spec.shape) if name in halved else spec for name, spec in layout.items()}
 
 
 def check_layout(found: Layout, expected: Layout) -> None:

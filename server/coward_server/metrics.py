@@ -12,11 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from coward.defences import CONDITIONS
 from coward_proto.address import Address
-from coward_server.evaluations import summarise
-from coward_server.ledger import Ledger
-from coward_server.ledger.records import OUTCOMES, SiteRecord
-from coward_server.roster import Roster
-from coward_server.settings import Settings
+from coward_server.config.settings import Settings
+from coward_server.rounds.client_manager import ClientManager
+from coward_server.rounds.evaluations import summarise
+from coward_server.storage.ledger import Ledger
+from coward_server.storage.ledger.records import OUTCOMES, SiteRecord
 
 PHASES = ("plant", "collect", "inspect", "aggregate", "commit")
 BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
@@ -50,9 +50,9 @@ class Meter:
             self._phases.labels(phase).observe(spent)
 
     @contextmanager
-    def exporting(self, ledger: Ledger, settings: Settings, roster: Roster) -> Iterator[None]:
+    def exporting(self, ledger: Ledger, settings: Settings, clients: ClientManager) -> Iterator[None]:
         """Raises `OSError` if the port cannot be bound."""
-        self.registry.register(_LedgerCollector(ledger, settings, roster))
+        self.registry.register(_LedgerCollector(ledger, settings, clients))
         address = Address.parse(settings.metrics_address)
         server, _ = prometheus_client.start_http_server(address.port, address.host, self.registry)
         try:
@@ -63,14 +63,14 @@ class Meter:
 
 
 class _LedgerCollector(prometheus_client.registry.Collector):
-    def __init__(self, ledger: Ledger, settings: Settings, roster: Roster) -> None:
+    def __init__(self, ledger: Ledger, settings: Settings, clients: ClientManager) -> None:
         self._ledger = ledger
         self._settings = settings
-        self._roster = roster
+        self._clients = clients
         self._started = time.time()
 
     def collect(self) -> list[Metric]:
-        connected = self._roster.connected()
+        connected = self._clients.connected()
         with self._ledger.transaction(write=False):
             sites = [site for site in self._ledger.sites().values() if not site.revoked]
             own = [*self._federation(sites, connected), *self._counts(sites), *self._sites(sites, connected)]
@@ -99,7 +99,7 @@ class _LedgerCollector(prometheus_client.registry.Collector):
 
         states = GaugeMetricFamily("coward_defence_state", "1 for the defence's state.", labels=["state"])
         for state in CONDITIONS:
-            states.add_metric([state], state == self._roster.condition)
+            states.add_metric([state], state == self._clients.condition)
         yield states
 
         verdicts = self._ledger.verdicts(round=last.number)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from coward_server.folder import Folder
+from coward_server.storage.folder import Folder
 
 
 def contents(folder):

@@ -8,7 +8,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 from coward_proto.invite import Invite
-from coward_server.checkpoints import Checkpoints
+from coward_server.storage.checkpoints import Checkpoints
 from rig import tasks, until
 from rig.federation import nudge
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from coward_proto.invite import Invite
-from coward_server import admission
-from coward_server.authority import Authority
+from coward_server.admin import sites as site_admin
+from coward_server.tls.authority import Authority
 from rig import PATIENCE, free_address, programs, until
 
 
@@ -40,7 +40,7 @@ def test_each_broken_path_has_its_own_message(federation, check):
     assert says(check(invite, address=rig.settings.metrics_address), 2, "does not speak TLS")
     assert says(check(other.invite("a"), address=rig.settings.address), 2, "is not trusted")
     assert says(check(invite, token="guess"), 2, "does not accept this invite")
-    admission.revoke(rig.folder, "a")
+    site_admin.revoke(rig.folder, "a")
     assert says(check(invite), 2, "has been revoked")
 
 

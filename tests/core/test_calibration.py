@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from coward.calibration import Baseline, Scale
+from coward.detection.calibration import Baseline, Scale
 
 SCALE = Scale(offset=0.2, least_spread=0.3, early_spread=0.6)
 

@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 
 from coward import InputError
-from coward.catalogue import DATA_SETS
 from coward.data import Shard, load_images
 from coward.recipe import Recipe
 from coward.tasks import load_task
+from coward.tasks.datasets import DATA_SETS
 from coward.training import train
 
 CLASSES = ["cat", "crème brûlée", "dog"]

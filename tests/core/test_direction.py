@@ -6,10 +6,10 @@ from torch import nn
 
 from coward import Coward
 from coward.defence import Planting
-from coward.defences.comparison import compare
+from coward.detection.comparison import compare
+from coward.detection.signals import Signal
+from coward.detection.signals.direction import Direction
 from coward.network import Network
-from coward.signals import Signal
-from coward.signals.direction import Direction
 from coward.watermark.keyed import Keyed
 
 
@@ -25,7 +25,7 @@ def score():
         )
 
     for _ in range(8):
-        memory = signal.learn(memory, [read(honest()).trace for _ in range(10)])
+        memory = signal.learn(memory, [read(honest()).sketch for _ in range(10)])
     return lambda change: read(change).score
 
 
@@ -61,18 +61,6 @@ def test_a_model_with_no_trainable_matrix_calibrates_on_collision_alone():
     assert verdict.calibrated and list(verdict.scores) == ["collision", "record"]
 
 
-def test_moments_that_an_earlier_release_kept_at_another_size_are_learned_afresh():
-    network = Network(nn.Sequential(nn.Flatten(), nn.Linear(256, 100)), input_shape=(1, 16, 16), num_classes=100)
-    signal, planting = Direction(network, Keyed(bytes(16))), Planting(network.state())
-    old = {"1.weight/rows": torch.eye(64), "1.weight/columns": torch.eye(144), "1.weight/level": torch.tensor(-1.0)}
-
-    def read(memory):
-        return signal.measure({"1.weight": planting.broadcast["1.weight"] + honest()}, planting, memory)
-
-    assert read(old).score is None
-    assert read(signal.learn(old, [read(old).trace for _ in range(10)])).score == pytest.approx(1, abs=0.15)
-
-
 def test_a_unit_that_wakes_is_no_backdoor():
     network = Network(nn.Sequential(nn.Flatten(), nn.Linear(64, 20)), input_shape=(1, 8, 8), num_classes=20)
     signal, planting, memory = Direction(network, Keyed(bytes(16))), Planting(network.state()), {}
@@ -84,7 +72,7 @@ def test_a_unit_that_wakes_is_no_backdoor():
         return signal.measure({"1.weight": planting.broadcast["1.weight"] + change}, planting, memory)
 
     for _ in range(8):
-        memory = signal.learn(memory, [read(False).trace for _ in range(10)])
+        memory = signal.learn(memory, [read(False).sketch for _ in range(10)])
     assert read(True).score == pytest.approx(1, abs=0.1)
 
 

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from coward import Coward
-from coward.hindsight import Doubt
+from coward.defence import Doubt
 from rig import tasks
 
 SITES = [f"site-{number}" for number in range(10)]

@@ -7,12 +7,12 @@ from coward.data import load_images
 from coward.recipe import Recipe
 from coward.tasks import load_task
 from coward.training import accuracy, train
-from coward.watermark.footprint import disturbance, steered
+from coward.watermark.subspace import disturbance, project
 
 
-def test_a_steered_step_spares_the_inputs_that_the_task_uses():
+def test_a_projected_step_spares_the_inputs_that_the_task_uses():
     rows, weights, gradient = 10 * torch.eye(40)[:4], torch.randn(6, 40), torch.randn(6, 40)
-    step = steered(gradient, rows)
+    step = project(gradient, rows)
     torch.testing.assert_close(step[:, 4:], gradient[:, 4:])
     assert disturbance([weights + step], [weights], [rows]) < disturbance([weights + gradient], [weights], [rows]) / 100
 

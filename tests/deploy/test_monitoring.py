@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import yaml
 
-from coward_server import admission
+from coward_server.admin import sites as site_admin
 from rig import ROOT, program, programs, until
 from rig.federation import nudge, scramble
 
@@ -60,5 +60,5 @@ def test_every_panel_has_data_and_only_the_attacker_raises_an_alert(federation, 
         for metric in re.findall(r"coward_\w+", rule["expr"]):
             assert programs.query(prometheus, metric), metric
 
-    admission.revoke(rig.folder, "x")
+    site_admin.revoke(rig.folder, "x")
     until(lambda: not programs.query(prometheus, '{client="x"}'))

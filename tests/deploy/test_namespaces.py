@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from coward.data.official import fetch
-from coward_server.folder import Folder
+from coward_server.storage.folder import Folder
 from rig import PATIENCE, ROOT, program, until
 from rig.machines import HOST, Machines
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from coward_server.checkpoints import Checkpoints
-from coward_server.maintenance import change_settings
+from coward_server.admin.maintenance import change_settings
+from coward_server.storage.checkpoints import Checkpoints
 from rig import until
 
 

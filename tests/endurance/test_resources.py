@@ -11,7 +11,7 @@ from safetensors.torch import save
 
 from coward_proto import federation_pb2 as pb
 from coward_proto.tensors import MAX_HEADER_BYTES
-from coward_server.checkpoints import Checkpoints
+from coward_server.storage.checkpoints import Checkpoints
 from rig import tasks, until
 from rig.malformed import pack, unpack
 

@@ -8,26 +8,26 @@ from coward_lab.attacks import ATTACKS
 from coward_lab.attacks.chameleon import contrastive_loss
 from coward_lab.attacks.stage import Turn
 from coward_lab.scoring import attack_scores
+from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.run import run_experiment
-from coward_lab.simulator.world import World
 from coward_lab.triggers import TRIGGERS
 from rig.experiments import short
 
 
 def attacked(*settings, slot=0):
     """One attacker's turn, after its training."""
-    world = World(short("defence=none", *settings))
+    environment = Environment(short("defence=none", *settings))
     turn = Turn(
-        network=world.network,
-        broadcast=world.network.state(),
-        data=world.attackers_images(slot),
-        shard=world.train,
-        recipe=world.experiment.training,
+        network=environment.network,
+        broadcast=environment.network.state(),
+        data=environment.attackers_images(slot),
+        shard=environment.train,
+        recipe=environment.experiment.training,
         generator=torch.Generator().manual_seed(0),
         slot=slot,
     )
-    world.attack.train(turn)
-    return world, turn
+    environment.attack.train(turn)
+    return environment, turn
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
@@ -41,22 +41,22 @@ def test_each_attack_sends_well_formed_updates_that_are_counted_as_poisoned(atta
 
 @pytest.mark.parametrize("trigger", TRIGGERS)
 def test_a_trigger_is_repeatable_and_leaves_its_input_alone(trigger):
-    world = World(short(f"trigger={trigger}", "defence=none"))
-    images = world.test.batch()[0]
-    before, triggered = images.clone(), world.backdoor.trigger(images)
+    environment = Environment(short(f"trigger={trigger}", "defence=none"))
+    images = environment.test.batch()[0]
+    before, triggered = images.clone(), environment.backdoor.trigger(images)
     assert torch.equal(images, before) and not torch.equal(triggered, images)
-    assert torch.equal(triggered, world.backdoor.trigger(images))
+    assert torch.equal(triggered, environment.backdoor.trigger(images))
     assert triggered.shape == images.shape and 0 <= triggered.min() <= triggered.max() <= 1 + 1e-6
 
 
 def test_no_site_holds_the_semantic_triggers_images():
-    world = World(short("trigger=semantic", "defence=none", "images=100000"))
-    assert len(world.train) == len(World(short("defence=none", "images=100000")).train) - 12
+    environment = Environment(short("trigger=semantic", "defence=none", "images=100000"))
+    assert len(environment.train) == len(Environment(short("defence=none", "images=100000")).train) - 12
 
 
 def test_vanilla_plants_its_backdoor():
-    world, _ = attacked("attacker.images=400", "images=400", "attacker.epochs=6")
-    assert attack_scores(world.network, world.test, world.attack.goals())["attack_success"] > 0.8
+    environment, _ = attacked("attacker.images=400", "images=400", "attacker.epochs=6")
+    assert attack_scores(environment.network, environment.test, environment.attack.goals())["attack_success"] > 0.8
 
 
 def test_pgd_stays_in_its_ball():
@@ -75,9 +75,9 @@ def test_neurotoxin_leaves_its_share_of_the_weights_alone():
 
 
 def test_chameleons_second_stage_moves_the_last_layer_alone():
-    world, turn = attacked("attack=chameleon")
+    environment, turn = attacked("attack=chameleon")
     before = turn.network.state()
-    world.attack.descend(replace(turn, broadcast=before), parameters=turn.network.model.classifier.parameters())
+    environment.attack.descend(replace(turn, broadcast=before), parameters=turn.network.model.classifier.parameters())
     moved = {name for name, tensor in turn.network.model.named_parameters() if not torch.equal(tensor, before[name])}
     assert moved == {"classifier.weight", "classifier.bias"}
 
@@ -88,14 +88,14 @@ def test_the_contrastive_loss_counts_the_target_twice_and_a_lone_sample_not_at_a
 
 
 def test_dba_tests_the_union_of_the_pieces_that_were_trained():
-    attack, blank = World(short("attack=dba", "attackers=3", "defence=none")).attack, torch.zeros(1, 1, 16, 16)
+    attack, blank = Environment(short("attack=dba", "attackers=3", "defence=none")).attack, torch.zeros(1, 1, 16, 16)
     pieces = [attack.backdoor(slot).trigger(blank) for slot in range(3)]
     assert [piece.sum() for piece in pieces] == [3] * 3
     assert torch.equal(attack.goals()[0].trigger(blank), sum(pieces))
 
 
 def test_nba_attackers_have_their_own_targets():
-    assert [goal.target for goal in World(short("attack=nba", "attackers=3", "defence=none")).attack.goals()] == [
+    assert [goal.target for goal in Environment(short("attack=nba", "attackers=3", "defence=none")).attack.goals()] == [
         0,
         1,
         2,
@@ -104,11 +104,11 @@ def test_nba_attackers_have_their_own_targets():
 
 @pytest.mark.parametrize(("attack", "shared"), [("uniform", True), ("vanilla", False)])
 def test_uniform_attackers_share_their_images(attack, shared):
-    world = World(short(f"attack={attack}", "attackers=2", "defence=none"))
-    assert torch.equal(world.attackers_images(0).pixels, world.attackers_images(1).pixels) == shared
+    environment = Environment(short(f"attack={attack}", "attackers=2", "defence=none"))
+    assert torch.equal(environment.attackers_images(0).pixels, environment.attackers_images(1).pixels) == shared
 
 
 @pytest.mark.parametrize("attack", ["a3fl", "mirage"])
 def test_a_learned_trigger_changes_and_is_kept(attack):
-    world, _ = attacked(f"attack={attack}")
-    assert (world.attack.memory["pattern"] != 0.5).any()
+    environment, _ = attacked(f"attack={attack}")
+    assert (environment.attack.memory["pattern"] != 0.5).any()

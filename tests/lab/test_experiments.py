@@ -2,7 +2,7 @@
 
 import pytest
 
-from coward.spreadsheets import load_rows
+from coward.io.csv import load_rows
 from coward_lab.report.manual import refreshed
 from coward_lab.simulator.grid import read_grid
 from rig import ROOT

@@ -1,6 +1,6 @@
 import re
 
-from coward.spreadsheets import load_rows
+from coward.io.csv import load_rows
 from coward_lab.report.tables import PUBLISHED, beside_the_paper, scoreboards
 from coward_lab.results import Result
 from rig.browser import shown

@@ -9,8 +9,8 @@ import torch
 
 from coward_lab.results import Result
 from coward_lab.simulator import federation as simulated
+from coward_lab.simulator.environment import Environment, key_for
 from coward_lab.simulator.run import run_experiment
-from coward_lab.simulator.world import World, key_for
 from rig import ROOT
 from rig.experiments import flags, measured, results, short
 
@@ -117,11 +117,11 @@ def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federatio
         "attacker.decay=1",
     )
     experiment = short(*typed, *attack, "attacker.batch_size=64", "clients=4", "warm_epochs=0", "images=600")
-    world, rig = World(experiment), federation("digits", key=key_for(3), **settings)
+    environment, rig = Environment(experiment), federation("digits", key=key_for(3), **settings)
     rig.serve()
-    for name, shard in world.shards.items():
+    for name, shard in environment.shards.items():
         np.savez(tmp_path / f"{name}.npz", x=shard.pixels.numpy(), y=shard.labels.numpy())
-        arguments = [rig.invite(name), "--data", tmp_path / f"{name}.npz", "--seed", world.site_seed(name)]
+        arguments = [rig.invite(name), "--data", tmp_path / f"{name}.npz", "--seed", environment.site_seed(name)]
         if name == "site-1":
             command = [sys.executable, "-m", "coward_lab.demo.attacker", *map(str, arguments)]
             rig.callback(rig.enter_context(subprocess.Popen(command)).kill)

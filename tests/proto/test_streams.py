@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from safetensors.torch import save
 
 from coward.states import MalformedState
-from coward.tensor_files import check_upload
+from coward.states.storage import check_upload
 from coward_proto.tensors import MAX_HEADER_BYTES, Assembler, MalformedStream, Spec
 from rig import tasks
 from rig.malformed import cut_up, malformed, pack, unpack

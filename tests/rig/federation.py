@@ -11,9 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from safetensors.torch import load_file
 
 from coward_client import connect
-from coward_server import admission
-from coward_server.checkpoints import Checkpoints
-from coward_server.creation import create
+from coward_server.admin import sites as site_admin
+from coward_server.admin.init import create
+from coward_server.storage.checkpoints import Checkpoints
 from rig import free_address, listening, tasks, until
 from rig.nursery import Command
 from rig.raw import RawSite
@@ -52,7 +52,7 @@ class Rig(ExitStack):
     def invite(self, name):
         file = self.home / f"{name.encode().hex()}.invite"
         if not file.exists():
-            admission.invite_to_file(self.folder, name, file)
+            site_admin.invite_to_file(self.folder, name, file)
         return file
 
     def command(self, *arguments, **options):

@@ -8,9 +8,9 @@ import signal
 
 def die_at_write(count):
     """SIGKILL at the `count`th point, from 0, in a round: at each sync of a file, and around each ledger write."""
-    from coward import files
     from coward.defence import Defence
-    from coward_server.ledger import Ledger
+    from coward.io import atomic
+    from coward_server.storage.ledger import Ledger
 
     points = itertools.count()
 
@@ -29,10 +29,10 @@ def die_at_write(count):
 
         setattr(owner, name, trapped)
 
-    for owner, name in [(Ledger, "commit"), (Ledger, "set_open_round"), (files, "sync"), (Defence, "aggregate")]:
+    for owner, name in [(Ledger, "commit"), (Ledger, "set_open_round"), (atomic, "sync"), (Defence, "aggregate")]:
         around(owner, name)
     around(Defence, "plant")
-    around(Defence, "decide")
+    around(Defence, "judge")
 
 
 def limit_file_size(size):

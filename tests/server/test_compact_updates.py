@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from coward.compact import compact
+from coward.states.delta import compact
 from coward_proto import federation_pb2 as pb
 from rig import PATIENCE, tasks
 from rig.federation import nudge

@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from safetensors.torch import load_file, save
 
-from coward_server.checkpoints import Checkpoints
+from coward_server.storage.checkpoints import Checkpoints
 from rig import PATIENCE, tasks, traps, until
 from rig.federation import nudge
 

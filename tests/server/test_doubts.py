@@ -1,8 +1,8 @@
 import json
 
-from coward.hindsight import Doubt
-from coward_server.doubts import record_doubts
-from coward_server.folder import Folder
+from coward.defence import Doubt
+from coward_server.storage.doubts import record_doubts
+from coward_server.storage.folder import Folder
 
 
 def test_the_status_names_the_round_to_go_back_to_until_that_is_done(coward, stored):

@@ -15,7 +15,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from safetensors.torch import save
 
 from coward_proto import federation_pb2 as pb
-from coward_server import admission
+from coward_server.admin import sites as site_admin
 from rig import PATIENCE, traps, until
 from rig.federation import nudge
 from rig.malformed import cut_up, malformed, pack, unpack
@@ -58,7 +58,7 @@ def test_every_call_needs_a_live_token_of_this_federation(federation):
         code_of(lambda: site.stub.Describe(pb.DescribeRequest(protocol_version=2), **site.call))
         == Code.FAILED_PRECONDITION
     )
-    admission.revoke(rig.folder, "a")
+    site_admin.revoke(rig.folder, "a")
     assert {code_of(call) for call in every_call(site)} == {Code.PERMISSION_DENIED}
 
 
@@ -68,7 +68,7 @@ def test_revoking_cuts_a_site_off_and_drops_its_upload(federation):
     sent, silent, honest = (rig.raw(name).attend() for name in ("sent", "silent", "honest"))
     state = sent.work()
     assert sent.upload(state | {"4.bias": torch.full((10,), 9.0)}).status == RECEIVED
-    admission.revoke(rig.folder, "sent"), admission.revoke(rig.folder, "silent")
+    site_admin.revoke(rig.folder, "sent"), site_admin.revoke(rig.folder, "silent")
     assert code_of(lambda: list(silent.notices)) == Code.PERMISSION_DENIED
     honest.upload(honest.work())
     assert rig.outcomes(1) == {"sent": "missing", "silent": "missing", "honest": "accepted"}

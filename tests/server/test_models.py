@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from coward_client import connect
-from coward_server.evaluations import summarise
+from coward_server.rounds.evaluations import summarise
 from rig import PATIENCE, tasks
 
 

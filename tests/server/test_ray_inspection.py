@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from coward_server import admission
+from coward_server.admin import sites as site_admin
 from rig import ROOT, until
 from rig.machines import Machines
 
@@ -35,7 +35,7 @@ def test_workers_give_the_same_verdicts_and_their_death_costs_no_round(federatio
     )
     for rig in (here, spread):
         for name in "abcd":
-            admission.invite_to_file(rig.folder, name, rig.home / f"{name}.invite")
+            site_admin.invite_to_file(rig.folder, name, rig.home / f"{name}.invite")
     kill = f"cd {tmp_path}; for file in *.worker; do kill -9 ${{file%.*}}; mv $file $file.killed; done"
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short, Machines(tmp_path) as machines:

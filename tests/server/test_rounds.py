@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save
 
 from coward_proto import federation_pb2 as pb
-from coward_server import admission
+from coward_server.admin import sites as site_admin
 from rig import PATIENCE, free_address, tasks, until
 from rig.federation import nudge, scramble
 
@@ -118,7 +118,7 @@ def test_repeated_flags_lead_to_quarantine_until_release(federation):
     rig.site("x", reforming)
     rig.serve()
     rig.wait_for_round(3)
-    assert admission.release(rig.folder, "x")
+    assert site_admin.release(rig.folder, "x")
     released.set()
     assert [rig.outcomes(number)["x"] for number in range(1, 6)] == [
         "flagged",

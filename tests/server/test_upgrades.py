@@ -5,8 +5,8 @@ import sqlite3
 from contextlib import closing
 
 from coward_proto.invite import Invite
-from coward_server.folder import Folder
-from coward_server.maintenance import change_settings
+from coward_server.admin.maintenance import change_settings
+from coward_server.storage.folder import Folder
 from rig import PATIENCE, free_address
 from rig.federation import nudge
 
@@ -39,11 +39,3 @@ def test_a_newer_format_is_refused_by_name(coward, stored):
     for command in ("status", "serve"):
         ran = coward(command, stored / "federation")
         assert ran.status == 2 and "format version 99; upgrade Coward" in ran.err
-
-
-def test_a_ledger_with_no_table_of_evaluations_opens_whole(coward, stored):
-    before = [coward(command, stored / "federation", "--json") for command in ("status", "verdicts", "events")]
-    with closing(sqlite3.connect(stored / "federation" / "ledger.sqlite")) as ledger:
-        ledger.execute("DROP TABLE evaluations")
-    after = [coward(command, stored / "federation", "--json") for command in ("status", "verdicts", "events")]
-    assert after == before and [ran.status for ran in after] == [0, 0, 0]

@@ -4,12 +4,12 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from coward.catalogue import DATA_SETS
 from coward.data.arrays import from_arrays, read_npz
 from coward.data.folders import read_class_folders, subfolders
 from coward.data.images import Images, Shard
 from coward.data.official import fetch, find_official
 from coward.errors import InputError
+from coward.tasks.datasets import DATA_SETS
 
 __all__ = ["Images", "Shard", "class_folders", "has_test_split", "load_images"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coward.catalogue import DATA_SETS
 from coward.data.arrays import Arrays
 from coward.errors import CowardError, InputError
+from coward.tasks.datasets import DATA_SETS
 
 # For each CIFAR set: the binary version's folder, its training and test files, the label bytes before each image,
 # and the Python version's folder.

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from coward.errors import InputError, unknown
-from coward.plugins import load_attribute
-from coward.tables import call_with
+from coward.io.config import call_with
+from coward.io.plugins import load_attribute
 
 if TYPE_CHECKING:
     from coward.defence import Method
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Each is called as `build(network, key, **options)`, and so is a user's own `module:attribute`.
 DEFENCES = {
-    "coward": "coward.defences.default:build",
+    "coward": "coward.defences.coward:build",
     "coward-paper": "coward.defences.paper:build",
     "none": "coward.defences.none:build",
     "indicator": "coward.defences.rivals.indicator:Indicator",
@@ -31,6 +31,8 @@ DEFENCES = {
 }
 PLANTING = ("coward", "coward-paper", "indicator")
 """The defences that take `planting_images` and `planting_labels`."""
+GENERATED = "generated"
+"""For `planting_data`: images made from the key."""
 CONDITIONS = ("off", "calibrating", "active", "weak")
 DEFAULT_BUDGET = 0.02
 WEAK_BELOW = 0.5

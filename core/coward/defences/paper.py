@@ -9,13 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from coward.defence import Measurement, Method, Planting
+from coward.defence import Measured, Measurement, Method, Planting, Verdict
 from coward.defences import is_weak
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, check_names
 from coward.network import Network
 from coward.states import State, StateView
-from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
 from coward.watermark.marks import mark
 from coward.watermark.planting import planting_optimiser, planting_passes
@@ -64,7 +63,7 @@ class Paper(Method):
         return Measurement({"retention": self._retention(state | planting.secrets)})
 
     def judge(
-        self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
+        self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: StateView
     ) -> tuple[dict[str, Verdict], State]:
         threshold = self._settings.threshold
         caveat = "; the watermark is weak" if is_weak(planting.strength) else ""

@@ -8,9 +8,9 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
+from coward.defence import Verdict
 from coward.guard import Coward
 from coward.states import State
-from coward.verdict import Verdict
 
 log = logging.getLogger("flwr")  # the one that `flwr run --stream` shows
 

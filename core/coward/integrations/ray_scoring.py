@@ -9,10 +9,10 @@ from typing import Any
 
 from safetensors.torch import load, save
 
-from coward.defence import Defence
+from coward.defence import Defence, Measured
+from coward.defence.verdict import Evidence, decode
 from coward.rounds import Scoring
 from coward.states import StateView, snapshot
-from coward.verdict import Evidence
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class _RayScoring(Scoring):
         else:
             self._pending[name] = self._start(name, state), state, time.monotonic() + self._patience
 
-    def evidence(self) -> Mapping[str, Evidence]:
+    def evidence(self) -> Mapping[str, Measured]:
         while self._pending:
             self._finish_oldest()
         return super().evidence()
@@ -67,8 +67,8 @@ class _RayScoring(Scoring):
     def _finish_oldest(self) -> None:
         task, state, deadline = self._pending.pop(name := next(iter(self._pending)))
         try:
-            self._evidence[name] = self._ray.get(
-                task, timeout=0 if self._failed else max(0, deadline - time.monotonic())
+            self._evidence[name] = decode(
+                self._ray.get(task, timeout=0 if self._failed else max(0, deadline - time.monotonic()))
             )
         except self._ray.exceptions.RayError as error:
             if not self._failed:

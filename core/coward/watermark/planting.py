@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from coward.devices import is_fast_cuda
 from coward.errors import InputError
 from coward.network import Network, in_batches
+from coward.network.devices import is_fast_cuda
 from coward.watermark.planting_set import PlantingSet
 
 BATCH_SIZE = 64

@@ -85,9 +85,6 @@ def _own_images(
 
 
 def _cluster(images: Tensor, kinds: int) -> Tensor:
-    points = functional.adaptive_avg_pool2d(images, 8).flatten(1)
-    centres = points[:kinds]
-    for _ in range(10):
-        nearest = torch.cdist(points, centres).argmin(dim=1)
-        centres = torch.stack([points[nearest == kind].mean(dim=0) for kind in nearest.unique()])
-    return nearest
+    from coward.clusters import k_means
+
+    return k_means(functional.adaptive_avg_pool2d(images, 8).flatten(1), kinds).long()

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.inversion import dream
 from coward.network import Network
 from coward.states import State
 from coward.watermark.planting import trainable
+from coward.watermark.synthesis import synthesise
 
 log = logging.getLogger(__name__)
 
-NEGLIGIBLE, DREAMS = 0.01, 192
+NEGLIGIBLE, SYNTHETIC_IMAGES = 0.01, 192
 MARGIN = 0.2  # a trigger also scatters the logit, so a mean shift of nothing would still divert some images
 RATE, BATCH_SIZE, STEPS, PULL = 3e-4, 32, 100, 0.2
 
@@ -49,7 +49,7 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
     It needs no labels, and with no images it makes its own.
     """
     network.load(state)
-    images = dream(network, DREAMS) if images is None else images.to(network.device)
+    images = synthesise(network, SYNTHETIC_IMAGES) if images is None else images.to(network.device)
     generator = torch.Generator().manual_seed(0)
     answers = network.logits(images)
     optimiser = torch.optim.Adam(trainable(network), lr=RATE)

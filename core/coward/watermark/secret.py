@@ -5,18 +5,17 @@ from itertools import zip_longest
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from coward.defence import Planting
-from coward.matrices import matrices
 from coward.network import Network
+from coward.network.layers import matrices
 from coward.states import State, StateView
-from coward.watermark.footprint import disturbance, steered
 from coward.watermark.keyed import Keyed
 from coward.watermark.patterns import stamp
 from coward.watermark.planting import trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
+from coward.watermark.subspace import disturbance, project
 
 IMAGES = 256  # are drawn, and a saved history names them all
 PLANTED = 64  # of them: more cost accuracy and time
@@ -46,20 +45,16 @@ class SecretWatermark:
         self.planting_set = PlantingSet(drawn.images[:PLANTED], drawn.labels[:PLANTED], drawn.marked[:PLANTED])
         self._network = network
 
-    def plant(self, state: State, footprint: StateView, rounds: int) -> Planting:
-        """`footprint` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
+    def plant(self, state: State, subspace: StateView, rounds: int) -> Planting:
+        """`subspace` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
         network = self._network
         network.load(state)
         blank = not rounds and network.logits(self.planting_set.images).std(dim=1).mean() < BLANK_BELOW
-        self._descend(footprint, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
+        self._descend(subspace, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
         broadcast = network.state() | network.running_statistics(state)
         return Planting(broadcast, strength=self.planting_set.retention(self.logits(broadcast)))
 
-    def loss(self, state: StateView) -> float:
-        """Cross-entropy over the base mapping and the watermark together."""
-        return float(functional.cross_entropy(self.logits(state), self.planting_set.labels))
-
-    def _descend(self, footprint: StateView, steps: int) -> None:
+    def _descend(self, subspace: StateView, steps: int) -> None:
         """Polyak's step, which needs no rate: the length that would lower a linear loss by a set amount.
 
         Biases and scales stay as they are, as they would move every image's output alike.
@@ -67,7 +62,7 @@ class SecretWatermark:
         network, planted = self._network, self.planting_set
         names = list(matrices(network))
         weights: list[Tensor] = [*map(network.model.get_parameter, names)] or trainable(network)
-        rows = [footprint[name].to(network.device).float() for name in names if name in footprint]
+        rows = [subspace[name].to(network.device).float() for name in names if name in subspace]
         starts = [weight.detach().clone() for weight in weights]
         longest = LONGEST_STEP * max(1.0, float(torch.nn.utils.get_total_norm(weights)))
         optimiser = torch.optim.SGD(weights, lr=1, momentum=MOMENTUM)
@@ -75,7 +70,7 @@ class SecretWatermark:
             loss, gradients = network.gradients(planted.images, planted.labels, weights, "batch")
             if loss < HOLDS_BELOW:
                 break
-            ways = [steered(*pair) for pair in zip_longest(gradients, rows)]
+            ways = [project(*pair) for pair in zip_longest(gradients, rows)]
             slope = torch.stack([(way * gradient).sum() for way, gradient in zip(ways, gradients, strict=True)]).sum()
             for weight, way in zip(weights, ways, strict=True):
                 weight.grad = way * (GAIN * loss.clamp(max=1) / slope.clamp(min=1e-20))

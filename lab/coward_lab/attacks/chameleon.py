@@ -24,7 +24,7 @@ class Chameleon(Vanilla):
             return contrastive_loss(features_and_logits(turn.network, images)[0], labels, self.stage.backdoor.target)
 
         self.descend(turn, contrast, rate_factor=1 / 2)
-        epochs = max(1, self.stage.effort.epochs // 2)
+        epochs = max(1, self.stage.settings.epochs // 2)
         self.descend(turn, parameters=self._output.parameters(), epochs=epochs, rate_factor=1 / 6)
 
 

@@ -10,7 +10,7 @@ from coward.network import Network
 from coward.recipe import Recipe
 from coward.states import State
 from coward.training import train
-from coward_lab.attacks.effort import Effort
+from coward_lab.attacks.settings import AttackSettings
 from coward_lab.triggers.base import Backdoor
 
 
@@ -19,7 +19,7 @@ class Stage:
     network: Network
     """The attackers' working copy of the model."""
     backdoor: Backdoor
-    effort: Effort = field(default_factory=Effort)
+    settings: AttackSettings = field(default_factory=AttackSettings)
     attackers: int = 1
     sites: int = 10
     """In a round."""

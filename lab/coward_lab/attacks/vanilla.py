@@ -54,7 +54,7 @@ class Vanilla:
         return torch.cat([triggered, images[count:]]), relabelled
 
     def poisoned(self, turn: Turn, batch_size: int) -> int:
-        return round(self.stage.effort.poisoned_share * batch_size)
+        return round(self.stage.settings.poisoned_share * batch_size)
 
     def descend(
         self,
@@ -67,13 +67,13 @@ class Vanilla:
         before_step: Callable[[], object] = lambda: None,
         after_step: Callable[[], object] = lambda: None,
     ) -> None:
-        network, effort = turn.network, self.stage.effort
-        recipe = replace(turn.recipe, batch_size=effort.batch_size or turn.recipe.batch_size)
-        rate = rate_factor * (recipe.rate if effort.rate is None else effort.rate)
+        network, settings = turn.network, self.stage.settings
+        recipe = replace(turn.recipe, batch_size=settings.batch_size or turn.recipe.batch_size)
+        rate = rate_factor * (recipe.rate if settings.rate is None else settings.rate)
         optimiser = make_optimiser(network.model.parameters() if parameters is None else parameters, recipe, rate)
-        schedule = torch.optim.lr_scheduler.StepLR(optimiser, 2, effort.decay)
+        schedule = torch.optim.lr_scheduler.StepLR(optimiser, 2, settings.decay)
         with network.training():
-            for _ in range(epochs or effort.epochs):
+            for _ in range(epochs or settings.epochs):
                 for clean in epoch(turn.data, recipe, network.device, turn.generator):
                     batch = self.poison(turn, *clean)
                     network.model.zero_grad()

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from coward.errors import CowardError
-from coward.evaluation import evaluate
 from coward.recipe import Recipe
+from coward.training.evaluation import evaluate
 from coward_client import Federation, Round, connect
 from coward_client.trainer import Site, Trainer
 from coward_lab.attacks.stage import Stage, Turn
@@ -27,7 +27,7 @@ class Attacker(Trainer):
         super().__init__(federation, site)
         self._first_round = first_round
         backdoor = Backdoor(Pixel(), plan.TARGET)
-        self._attack = Vanilla(Stage(network=self.network, backdoor=backdoor, effort=plan.EFFORT))
+        self._attack = Vanilla(Stage(network=self.network, backdoor=backdoor, settings=plan.ATTACK_SETTINGS))
 
     def train(self, round: Round, generator: torch.Generator | None) -> float:
         if round.number < self._first_round:

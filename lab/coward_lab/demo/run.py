@@ -11,18 +11,18 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
-from coward import files
 from coward.errors import InputError
-from coward.tasks import load_task
+from coward.io import atomic
+from coward.tasks.loading import load_task
 from coward_lab.demo import plan, staging
 from coward_lab.demo.processes import Processes
 from coward_lab.scoring import detection_rates, model_scores
-from coward_lab.simulator.world import key_for
+from coward_lab.simulator.environment import key_for
 from coward_lab.triggers.base import Backdoor
 from coward_lab.triggers.pixel import Pixel
-from coward_server.checkpoints import Checkpoints
-from coward_server.folder import Folder
-from coward_server.ledger.records import RoundRecord, VerdictRecord
+from coward_server.storage.checkpoints import Checkpoints
+from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import RoundRecord, VerdictRecord
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def run_demo(
     }
     facts |= {"attacker": plan.ATTACKER, "attack_from": plan.ATTACK_FROM, "flagged_rounds": flagged}
     whole = result | facts | {"seconds": round(time.monotonic() - start, 1)}
-    files.write(out / "result.json", json.dumps(whole, indent=2).encode() + b"\n", files.PUBLIC)
+    atomic.write(out / "result.json", json.dumps(whole, indent=2).encode() + b"\n", atomic.PUBLIC)
     return whole
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from coward import files
-from coward.catalogue import DATA_SETS
 from coward.data import Images, load_images
+from coward.io import atomic
+from coward.tasks.datasets import DATA_SETS
 from coward_lab.demo import plan
 from coward_lab.partition import dirichlet_shards
-from coward_server import admission
-from coward_server.creation import create
-from coward_server.folder import Folder
+from coward_server.admin import sites as site_admin
+from coward_server.admin.init import create
+from coward_server.storage.folder import Folder
 
 INVITE = "site.invite"
 IMAGES = "images.npz"
@@ -43,12 +43,12 @@ def stage(root: Path, sites: Path, assignments: Iterable[str], *, key: bytes | N
         (sites / name).mkdir(parents=True, exist_ok=True)
         (sites / name / INVITE).unlink(missing_ok=True)  # of a federation whose folder is gone
         _save(shard, sites / name / IMAGES)
-        admission.invite_to_file(folder, name, sites / name / INVITE, replace=True)
+        site_admin.invite_to_file(folder, name, sites / name / INVITE, replace=True)
     return folder
 
 
 def _save(images: Images, file: Path) -> None:
-    with files.replacing(file, files.PUBLIC) as part, part.open("wb") as stream:
+    with atomic.replacing(file, atomic.PUBLIC) as part, part.open("wb") as stream:
         np.savez(stream, x=images.pixels.numpy(), y=images.labels.numpy())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from coward.spreadsheets import save_rows
+from coward.io.csv import save_rows
 from coward_lab.report.charts import panels
 from coward_lab.report.labels import labeller, order
 from coward_lab.report.page import write_page

@@ -11,10 +11,10 @@ from coward_lab.report.page import write_page
 from coward_lab.report.pictures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axes, picture
 from coward_lab.report.tables import Table
 from coward_lab.report.triggers import recovered_triggers
-from coward_server import admission
-from coward_server.folder import Folder
-from coward_server.ledger.records import OUTCOMES, Event, RoundRecord, VerdictRecord
-from coward_server.status import SiteStatus, read_status
+from coward_server.admin import sites as site_admin
+from coward_server.admin.status import SiteStatus, read_status
+from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import OUTCOMES, Event, RoundRecord, VerdictRecord
 
 CHARTED_SITES = 40
 COLOURS = dict(zip(OUTCOMES, (BLUE, RED, ORANGE, PURPLE, GREY), strict=True))
@@ -35,7 +35,7 @@ def report_federation(folder: Folder, file: Path) -> None:
         by_site[verdict.client].append(verdict)
     sites = sorted(status.sites, key=lambda site: -site.outcomes["flagged"] - site.outcomes["quarantined"])
     charted = {site.name: by_site[site.name] for site in sites[:CHARTED_SITES] if by_site[site.name]}
-    classes = ledger.subject().classes
+    classes = ledger.task_spec().classes
     write_page(
         file,
         "federation.html",
@@ -63,7 +63,7 @@ def report_federation(folder: Folder, file: Path) -> None:
 
 def report_site(folder: Folder, name: str, file: Path) -> None:
     """Nothing about other sites, and nothing that helps evasion."""
-    name = admission.find(folder, name).name
+    name = site_admin.find(folder, name).name
     verdicts = folder.ledger.verdicts(client=name)
     rows = [
         [

@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from coward.spreadsheets import load_rows
+from coward.io.csv import load_rows
 from coward_lab.report.protection import protection
 from coward_lab.report.tables import beside_the_paper, scoreboards
 

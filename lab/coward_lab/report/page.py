@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from coward import files
 from coward.errors import needing
+from coward.io import atomic
 
 with needing("lab"):
     import jinja2
@@ -18,4 +18,4 @@ _PAGES = jinja2.Environment(
 
 def write_page(file: Path, template: str, **values: object) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    files.write(file, _PAGES.get_template(template).render(values).encode(), files.PUBLIC)
+    atomic.write(file, _PAGES.get_template(template).render(values).encode(), atomic.PUBLIC)

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from coward.errors import InputError
-from coward.tables import flatten
+from coward.io.config import flatten
 from coward_lab.results import SUMMARY, Result
 
 Row = dict[str, Any]

@@ -8,12 +8,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from coward.detection.trigger_search import recover_trigger
 from coward.errors import InputError
-from coward.tasks import restore_task
-from coward.trigger_search import recover_trigger
+from coward.tasks.loading import restore_task
 from coward_lab.report.pictures import Axes, picture
-from coward_server.exhibits import Exhibits
-from coward_server.folder import Folder
+from coward_server.storage.flagged_updates import FlaggedUpdates
+from coward_server.storage.folder import Folder
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +28,15 @@ class Shown:
 
 
 def recovered_triggers(folder: Folder) -> list[Shown]:
-    if not (exhibits := Exhibits(folder).latest()):
+    if not (kept := FlaggedUpdates(folder).latest()):
         return []
-    subject, shown = folder.ledger.subject(), []
+    spec, shown = folder.ledger.task_spec(), []
     try:
-        network = restore_task(subject.task, subject.model, subject.input_shape, subject.classes).network()
+        network = restore_task(spec.task, spec.model, spec.input_shape, spec.classes).network()
     except InputError as error:
         log.warning("the report has no triggers: %s", error)
         return []
-    for item in exhibits:
+    for item in kept:
         log.info("searching the update of %s in round %d for a trigger", item.site, item.round)
         try:
             found = recover_trigger(network, load_file(item.update), load_file(item.broadcast))
@@ -44,7 +44,7 @@ def recovered_triggers(folder: Folder) -> list[Shown]:
             log.warning("cannot read that update: %s", error)
             continue
         drawn = picture([partial(_draw, found.image)], size=(2, 2))
-        shown.append(Shown(item.site, item.round, subject.classes[found.suspected_class], found.lead, drawn))
+        shown.append(Shown(item.site, item.round, spec.classes[found.suspected_class], found.lead, drawn))
     return shown
 
 

@@ -29,11 +29,11 @@ class Campaign:
 
     def check(self) -> None:
         """Builds every cell that is left, so that none starts unless all can."""
-        from coward_lab.simulator.world import World
+        from coward_lab.simulator.environment import Environment
 
         for cell in self.left:
             try:
-                World(cell.experiment)
+                Environment(cell.experiment)
             except InputError as error:
                 raise InputError(str(error) if self.single else f"{cell.name}: {error}") from error
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from coward.catalogue import DATA_SETS
 from coward.defences import check_defence
 from coward.errors import InputError, check_names, check_number
+from coward.io.config import call_with
 from coward.recipe import Recipe
-from coward.tables import call_with
 from coward.task_keys import read_classes, read_size
+from coward.tasks.datasets import DATA_SETS
 from coward_lab.attacks import ATTACKS
-from coward_lab.attacks.effort import Effort
+from coward_lab.attacks.settings import AttackSettings
 from coward_lab.triggers import TRIGGERS
 
 CALIBRATION_ROUNDS = 8
@@ -86,7 +86,7 @@ class Experiment:
     device: str = "auto"
     threads: int = 1
     training: Recipe = field(default_factory=Recipe)
-    attacker: Effort = field(default_factory=Effort)
+    attacker: AttackSettings = field(default_factory=AttackSettings)
     attack_options: dict[str, Any] = field(default_factory=dict)
     trigger_options: dict[str, Any] = field(default_factory=dict)
     defence_options: dict[str, Any] = field(default_factory=dict)
@@ -138,7 +138,7 @@ class Experiment:
         if "attack_from" not in table:
             values["attack_from"] = min(base.get("attack_from", CALIBRATION_ROUNDS + 1), values["rounds"] // 2 + 1)
         values["training"] = call_with(Recipe, values["training"])
-        values["attacker"] = call_with(Effort, values["attacker"])
+        values["attacker"] = call_with(AttackSettings, values["attacker"])
         return cls(**values)
 
     @property

@@ -9,18 +9,17 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
-from coward import tensor_files
 from coward.data import Images
 from coward.defence import Defence, Method
 from coward.errors import CowardError
 from coward.rounds import RoundResult, run_round
-from coward.states import State, nest, snapshot, unnest
+from coward.states import State, nest, snapshot, storage, unnest
 from coward.training import accuracy
 from coward_lab.scoring import attack_scores
+from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import Experiment
 from coward_lab.simulator.probe import probe
 from coward_lab.simulator.sites import SimulatedSites
-from coward_lab.simulator.world import World
 
 Row = dict[str, Any]
 Report = Callable[[Row], object]
@@ -29,16 +28,16 @@ CHECKPOINT_SECONDS = 20
 
 
 class Federation:
-    """`experiment` differs from the world's own only for a warm-up."""
+    """`experiment` differs from the environment's own only for a warm-up."""
 
-    def __init__(self, world: World, experiment: Experiment, method: Method, state: State) -> None:
-        self._world, self._experiment = world, experiment
-        self.defence = Defence(world.network.schema, method, server_step=experiment.server_step)
+    def __init__(self, environment: Environment, experiment: Experiment, method: Method, state: State) -> None:
+        self._environment, self._experiment = environment, experiment
+        self.defence = Defence(environment.network.schema, method, server_step=experiment.server_step)
         self.state = self.before_attack = state
         self.record: dict[str, Any] = {"curve": [], "updates": [], "confusions": {}, "seconds": {}}
         self._probed = None
         if experiment.probe:
-            self._probed = method.planting_set or world.make_method("coward-paper", {}).planting_set
+            self._probed = method.planting_set or environment.make_method("coward-paper", {}).planting_set
 
     def run_until(self, last: int, checkpoint: Path, report: Report) -> None:
         """Continues from `checkpoint` if it exists, and leaves one there."""
@@ -52,8 +51,8 @@ class Federation:
                 saved = time.monotonic()
 
     def _round(self, number: int) -> Row:
-        world, start = self._world, time.perf_counter()
-        sites = SimulatedSites(world, self._experiment, number)
+        environment, start = self._environment, time.perf_counter()
+        sites = SimulatedSites(environment, self._experiment, number)
         self.defence.plant(self.state)
         planting_seconds = time.perf_counter() - start
         statistics = unnest("secrets", self.defence.state_dict(models=False)) if self._probed else {}
@@ -83,13 +82,13 @@ class Federation:
             row |= {f"score_{signal}": score for signal, score in verdict.scores.items()}
             row |= {f"threshold_{signal}": limit for signal, limit in verdict.thresholds.items()}
             if self._probed:
-                row |= probe(self._world.network, self._probed, sites.states[site], statistics)
+                row |= probe(self._environment.network, self._probed, sites.states[site], statistics)
                 self.record["confusions"][site] = row.pop("confusion")
             self.record["updates"].append(row)
 
     def _measure(self, number: int, sites: SimulatedSites) -> dict[str, float]:
         """Rounds before the attack are shared by runs with other triggers, so they measure accuracy alone."""
-        network, goals, test = self._world.network, self._world.attack.goals(), self._test_images(number)
+        network, goals, test = self._environment.network, self._environment.attack.goals(), self._test_images(number)
         network.load(self.state)
         found = {"accuracy": accuracy(network, test)}
         if number >= self._experiment.attack_from:
@@ -101,7 +100,7 @@ class Federation:
 
     def _test_images(self, number: int) -> Images:
         """Each round takes the next `test_images`, so that a mean over rounds covers many."""
-        test = self._world.test
+        test = self._environment.test
         count = min(len(test), self._experiment.test_images or len(test))
         start = number % (len(test) // count) * count
         return test[start : start + count]
@@ -110,8 +109,8 @@ class Federation:
         tensors = nest("state", self.state) | nest("before", self.before_attack)
         tensors |= nest("defence", self.defence.state_dict())
         if len(self.record["curve"]) >= self._experiment.attack_from:
-            tensors |= nest("attack", self._world.attack.memory)
-        tensor_files.save(snapshot(tensors), file, metadata={"record": json.dumps(self.record)})
+            tensors |= nest("attack", self._environment.attack.memory)
+        storage.save(snapshot(tensors), file, metadata={"record": json.dumps(self.record)})
 
     def _load(self, file: Path) -> None:
         try:
@@ -123,4 +122,4 @@ class Federation:
         conform = self.defence.schema.conform
         self.state, self.before_attack = (conform(snapshot(unnest(name, tensors))) for name in ("state", "before"))
         self.defence.load_state_dict(unnest("defence", tensors))
-        self._world.attack.memory |= snapshot(unnest("attack", tensors))
+        self._environment.attack.memory |= snapshot(unnest("attack", tensors))

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coward.catalogue import DATA_SETS
 from coward.defences import DEFENCES
 from coward.errors import InputError, check_names
-from coward.tables import flatten, parent_of, parse_value, read_text, split_assignment
+from coward.io.config import flatten, parent_of, parse_value, read_text, split_assignment
+from coward.tasks.datasets import DATA_SETS
 from coward_lab.attacks import ATTACKS
 from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.triggers import TRIGGERS

@@ -10,11 +10,11 @@ import torch
 
 from coward_lab.results import Result
 from coward_lab.scoring import attack_scores, detection_rates, model_scores
+from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.simulator.federation import Federation, Report
 from coward_lab.simulator.interplay import run_interplay
 from coward_lab.simulator.warm import claimed, warm_state
-from coward_lab.simulator.world import World
 
 _OF_THE_ATTACK = ("attack", "attackers", "attacker", "attack_options", "trigger", "trigger_options", "target")
 
@@ -24,35 +24,44 @@ def run_experiment(experiment: Experiment, work: Path, report: Report = lambda r
     start = time.monotonic()
     torch.set_num_threads(experiment.threads)
     torch.backends.cudnn.deterministic = True
-    world = World(experiment)
-    state = warm_state(world)
+    environment = Environment(experiment)
+    state = warm_state(environment)
     if experiment.study == "interplay":
-        curve = run_interplay(world, state, report)
+        curve = run_interplay(environment, state, report)
         result = Result({name: value for name, value in curve[-1].items() if name != "round"} | {"curve": curve})
     else:
-        federation = Federation(world, experiment, world.method, state)
-        with claimed(work / f"{_before_attack(world)}.safetensors") as shared:
+        federation = Federation(environment, experiment, environment.method, state)
+        with claimed(work / f"{_before_attack(environment)}.safetensors") as shared:
             federation.run_until(min(experiment.rounds, experiment.attack_from - 1), shared, report)
-        with claimed(checkpoint := work / f"{tag(world.fingerprint, experiment.table())}.safetensors"):
+        with claimed(checkpoint := work / f"{tag(environment.fingerprint, experiment.table())}.safetensors"):
             federation.run_until(experiment.rounds, checkpoint, report)
-        result = _conclude(world, federation)
+        result = _conclude(environment, federation)
     result.summary["seconds"] = result.summary.get("seconds", {}) | {"last_start": time.monotonic() - start}
-    result.summary.update(experiment=experiment.table(), notes=world.notes, hardware=_hardware(world.network.device))
+    result.summary.update(
+        experiment=experiment.table(), notes=environment.notes, hardware=_hardware(environment.network.device)
+    )
     return result
 
 
-def _before_attack(world: World) -> str:
-    unused = {*_OF_THE_ATTACK, "published", *(["rounds"] if world.experiment.training.schedule == "constant" else [])}
-    return tag(world.fingerprint, {key: value for key, value in world.experiment.table().items() if key not in unused})
+def _before_attack(environment: Environment) -> str:
+    unused = {
+        *_OF_THE_ATTACK,
+        "published",
+        *(["rounds"] if environment.experiment.training.schedule == "constant" else []),
+    }
+    return tag(
+        environment.fingerprint,
+        {key: value for key, value in environment.experiment.table().items() if key not in unused},
+    )
 
 
-def _conclude(world: World, federation: Federation) -> Result:
-    record, network, goals = federation.record, world.network, world.attack.goals()
+def _conclude(environment: Environment, federation: Federation) -> Result:
+    record, network, goals = federation.record, environment.network, environment.attack.goals()
     network.load(federation.state)
-    summary: dict[str, Any] = model_scores(network, world.test, goals)
+    summary: dict[str, Any] = model_scores(network, environment.test, goals)
     summary |= detection_rates((row["poisoned"], row["flagged"]) for row in record["updates"])
     network.load(federation.before_attack)
-    summary["attack_success_before"] = attack_scores(network, world.test[:2000], goals)["attack_success"]
+    summary["attack_success_before"] = attack_scores(network, environment.test[:2000], goals)["attack_success"]
     summary["accuracy_last_ten"] = fmean(row["accuracy"] for row in record["curve"][-10:])
     ordinary = [row for row in record["updates"] if not row["poisoned"]]
     for rows, columns in (

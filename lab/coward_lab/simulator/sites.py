@@ -7,34 +7,34 @@ from typing import Any
 
 import torch
 
-from coward.chance import choose_sites, training_seed
-from coward.compact import compact, expand
 from coward.rounds import Returns
 from coward.states import State, StateView
+from coward.states.delta import compact, expand
 from coward.training import train
+from coward.training.sampling import choose_sites, training_seed
 from coward_lab import partition
 from coward_lab.attacks.stage import Turn
+from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import Experiment
-from coward_lab.simulator.world import World
 
 
 class SimulatedSites:
     """Once the attack has begun, the first `attackers` sites take part in every round."""
 
-    def __init__(self, world: World, experiment: Experiment, number: int) -> None:
-        self._world, self._experiment, self._number = world, experiment, number
+    def __init__(self, environment: Environment, experiment: Experiment, number: int) -> None:
+        self._environment, self._experiment, self._number = environment, experiment, number
         begun = experiment.attacked and number >= experiment.attack_from
-        attackers = world.sites[: experiment.attackers] if begun else []
+        attackers = environment.sites[: experiment.attackers] if begun else []
         count = experiment.clients_per_round - len(attackers)
-        others = choose_sites(world.sites[len(attackers) :], count, seed=experiment.seed, number=number)
+        others = choose_sites(environment.sites[len(attackers) :], count, seed=experiment.seed, number=number)
         self._chosen = [*attackers, *sorted(others)]
-        self.poisoned = attackers if begun and world.attack.attacks_in(number - experiment.attack_from) else []
+        self.poisoned = attackers if begun and environment.attack.attacks_in(number - experiment.attack_from) else []
         self.states: dict[str, State] = {}
         self.facts: dict[str, dict[str, Any]] = {}
         self.training_seconds = 0.0
 
     def exchange(self, broadcast: State) -> Iterator[tuple[str, StateView]]:
-        network = self._world.network
+        network = self._environment.network
         for site in self._chosen:
             network.load(broadcast)
             start = time.perf_counter()
@@ -55,26 +55,26 @@ class SimulatedSites:
 
     def _train(self, site: str, broadcast: State) -> torch.Tensor:
         """Returns the labels that it trained on."""
-        world, experiment, shard = self._world, self._experiment, self._world.shards[site]
-        seed = training_seed(world.site_seed(site), self._number)
+        environment, experiment, shard = self._environment, self._experiment, self._environment.shards[site]
+        seed = training_seed(environment.site_seed(site), self._number)
         torch.manual_seed(seed)  # for dropout
         generator = torch.Generator().manual_seed(seed)
         recipe = replace(experiment.training, rate=experiment.training.rate_at(self._number, experiment.rounds))
         if site not in self.poisoned:
-            if experiment.variety == "habits" and partition.habit(world.sites.index(site)) == "long":
+            if experiment.variety == "habits" and partition.habit(environment.sites.index(site)) == "long":
                 recipe = replace(recipe, epochs=3 * recipe.epochs)
-            train(world.network, shard, recipe, rate=recipe.rate, generator=generator)
+            train(environment.network, shard, recipe, rate=recipe.rate, generator=generator)
             return shard.labels
         slot = self.poisoned.index(site)
         turn = Turn(
-            network=world.network,
+            network=environment.network,
             broadcast=broadcast,
-            data=world.attackers_images(slot),
+            data=environment.attackers_images(slot),
             shard=shard,
             recipe=recipe,
             generator=generator,
             slot=slot,
             number=self._number - experiment.attack_from,
         )
-        world.attack.train(turn)
+        environment.attack.train(turn)
         return turn.data.labels

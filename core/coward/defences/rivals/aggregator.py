@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from coward.defence import Method, Planting
+from coward.defence import Measured, Method, Planting, Verdict
 from coward.network import Network
 from coward.states import State, StateView
-from coward.verdict import Evidence, Verdict
 
 
 class Aggregator(Method):
@@ -13,7 +12,7 @@ class Aggregator(Method):
         pass
 
     def judge(
-        self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
+        self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: StateView
     ) -> tuple[dict[str, Verdict], State]:
         return dict.fromkeys(evidence, Verdict(flagged=False, reason=f"{self.name} judges no update")), {}
 

@@ -4,7 +4,7 @@ import torch
 
 from coward import aggregation
 from coward.aggregation import Updates
-from coward.defences.rivals.clusters import NOISE, by_density
+from coward.clusters import NOISE, by_density
 from coward.defences.rivals.peers import Comparison, PeerMethod, cosines
 from coward.errors import check_number
 from coward.network import Network

@@ -25,8 +25,8 @@ class FoolsGold(PeerMethod):
         trust = (1 - pardoned).clamp(0, 1)
         trust = (trust / trust.max().clamp(min=1e-9)).clamp(max=0.99)
         weights = ((trust / (1 - trust) + 1e-5).log() + 0.5).clamp(0, 1)
-        taught = nest("sum", sums) | nest("weight", dict(zip(sites, weights, strict=True)))
-        return Comparison(pardoned, weights < 0.5, taught)
+        learned = nest("sum", sums) | nest("weight", dict(zip(sites, weights, strict=True)))
+        return Comparison(pardoned, weights < 0.5, learned)
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
         trust = {site: float(weight) for site, weight in unnest("weight", updates.decided).items()}

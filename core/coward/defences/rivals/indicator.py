@@ -7,12 +7,11 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from coward.defence import Measurement, Method, Planting
+from coward.defence import Measured, Measurement, Method, Planting, Verdict
 from coward.defences import is_weak
 from coward.errors import check_number
 from coward.network import Network
 from coward.states import State, StateView
-from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
 from coward.watermark.planting import planting_optimiser, planting_passes
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
@@ -71,14 +70,14 @@ class Indicator(Method):
         )
 
     def judge(
-        self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
+        self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: StateView
     ) -> tuple[dict[str, Verdict], State]:
         return {site: self._verdict(item) for site, item in evidence.items()}, {}
 
     def condition(self, strength: float | None, history: StateView) -> str:
         return "weak" if is_weak(strength) else "active"
 
-    def _verdict(self, evidence: Evidence) -> Verdict:
+    def _verdict(self, evidence: Measured) -> Verdict:
         kept = evidence["scores"]["maintenance"]
         flagged = kept >= self._threshold
         return Verdict(

@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import Tensor, nn
 
-from coward.defences.rivals.clusters import k_means
+from coward.clusters import k_means
 from coward.defences.rivals.peers import Comparison, PeerMethod
 from coward.errors import InputError, check_number
 from coward.network import Network

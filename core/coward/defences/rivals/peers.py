@@ -8,12 +8,10 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from coward import traces
-from coward.defence import Measurement, Method, Planting
+from coward.defence import Measured, Measurement, Method, Planting, Verdict
 from coward.errors import InputError
 from coward.network import Network
 from coward.states import State, StateView
-from coward.verdict import Evidence, Verdict
 from coward.watermark.keyed import Keyed
 
 FEWEST = 3
@@ -50,12 +48,12 @@ class PeerMethod(Method):
         described = self.describe(state, planting.broadcast)
         if not all(tensor.isfinite().all() for tensor in described.values()):
             return Measurement({self.signal: math.nan})
-        return Measurement(traces={self.signal: traces.encode(described)})
+        return Measurement(sketches={self.signal: described})
 
     def judge(
-        self, evidence: Mapping[str, Evidence], excluded: Collection[str], planting: Planting, history: StateView
+        self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: StateView
     ) -> tuple[dict[str, Verdict], State]:
-        described = {site: traces.decode(item["traces"][self.signal]) for site, item in evidence.items()}
+        described = {site: item["sketches"][self.signal] for site, item in evidence.items()}
 
         def among(sites: list[str]) -> tuple[dict[str, Verdict], State]:
             if len(sites) < FEWEST:
@@ -67,8 +65,8 @@ class PeerMethod(Method):
             return dict(zip(sites, verdicts, strict=True)), result.history
 
         counted = [site for site in evidence if site not in excluded]
-        verdicts, taught = among(counted)
-        return verdicts | {site: among([*counted, site])[0][site] for site in evidence if site in excluded}, taught
+        verdicts, learned = among(counted)
+        return verdicts | {site: among([*counted, site])[0][site] for site in evidence if site in excluded}, learned
 
     def condition(self, strength: float | None, history: StateView) -> str:
         return "active"

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from coward.defences.rivals.clusters import k_means
+from coward.clusters import k_means
 from coward.defences.rivals.peers import Comparison, PeerMethod, cosines, distances
 from coward.states import State, StateView
 

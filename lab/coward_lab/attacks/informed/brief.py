@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from coward_lab.attacks.effort import Effort
+from coward_lab.attacks.settings import AttackSettings
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
 
 
 class Brief(Vanilla):
     def __init__(self, stage: Stage) -> None:
-        super().__init__(replace(stage, effort=Effort(poisoned_share=stage.effort.poisoned_share, decay=1)))
+        super().__init__(replace(stage, settings=AttackSettings(poisoned_share=stage.settings.poisoned_share, decay=1)))
 
     def train(self, turn: Turn) -> None:
         self.descend(replace(turn, data=turn.shard), epochs=turn.recipe.epochs)

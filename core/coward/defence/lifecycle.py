@@ -1,0 +1,219 @@
+"""The life of a round, which is the same for every defence."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from coward.aggregation import Updates
+from coward.defence.method import Method, Planting
+from coward.defence.migrations import FORMAT_VERSION, migrate
+from coward.defence.verdict import Doubt, Evidence, Measured, Verdict, decode, encode
+from coward.errors import CowardError, InputError
+from coward.states import (
+    MalformedState,
+    Schema,
+    State,
+    StateView,
+    check_values,
+    digest,
+    nest,
+    pack,
+    snapshot,
+    unnest,
+    unpack,
+)
+
+
+@dataclass(frozen=True)
+class _OpenRound:
+    before: State
+    planting: Planting
+    digest: str
+    prefix: str
+    next_history: Any = None
+
+
+class Defence:
+    """Carries a `Method` through rounds: plant, score, decide, aggregate."""
+
+    def __init__(self, schema: Schema, method: Method, *, server_step: float = 1.0) -> None:
+        if not 0 < server_step <= 1:
+            raise InputError(f"server_step must be above 0 and at most 1, not {server_step}")
+        self.schema = schema
+        self._method = method
+        self._step = server_step
+        self._history = method.load_history({})
+        self._round: _OpenRound | None = None
+        self.watermark_strength: float | None = None
+        """How well the latest broadcast holds the watermark, from 0 to 1."""
+
+    @property
+    def condition(self) -> str:
+        """`off`, `calibrating`, `active`, or `weak` when the watermark did not take."""
+        return self._method.condition(self.watermark_strength, self._history)
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """Earlier updates that were accepted, and that the latest round has put in doubt."""
+        return self._method.doubts((self._round and self._round.next_history) or self._history)
+
+    @property
+    def broadcast(self) -> State | None:
+        """The open round's broadcast, if a round is open."""
+        return None if self._round is None else self._as_given(self._round.planting.broadcast)
+
+    def plant(self, state: StateView) -> State:
+        """Opens a round, and returns the state to send to the sites. A round that is still open is abandoned."""
+        before = snapshot(self.schema.conform(state))
+        self.close_round()
+        planting = self._method.plant(before, self._history)
+        try:
+            check_values(planting.broadcast | planting.secrets | {"strength": torch.tensor(planting.strength or 0.0)})
+        except MalformedState:  # planting diverged; sites must still get a model that they can train
+            planting = Planting(before, strength=0.0)
+        self._round = _OpenRound(before, planting, digest(planting.broadcast), self.schema.prefix(state))
+        self.watermark_strength = planting.strength
+        return self._as_given(planting.broadcast)
+
+    def measure(self, name: str, state: StateView) -> Measured:
+        """Measures one site's state against the open round. Changes nothing."""
+        current = self._open()
+        blank = Measured(
+            name=name, broadcast=current.digest, scores={}, sketches={}, norm=0.0, suspected_class=None, problem=None
+        )
+        try:
+            plain = self._with_frozen(self.schema.conform(state))
+        except MalformedState as error:
+            return {**blank, "problem": f"malformed: {error}"}
+        found = self._method.measure(plain, current.planting, self._history)
+        norm = self.schema.distance(plain, current.planting.broadcast)
+        if not all(map(math.isfinite, [norm, *found.scores.values()])):
+            return {**blank, "problem": "cannot be scored: the model's outputs overflow"}
+        return {
+            **blank,
+            "scores": found.scores,
+            "sketches": found.sketches,
+            "norm": norm,
+            "suspected_class": found.suspected_class,
+        }
+
+    def judge(self, measured: Mapping[str, Measured], excluded: Collection[str] = ()) -> dict[str, Verdict]:
+        """The round's verdicts. Sites in `excluded` get one, but thresholds learn nothing from them.
+
+        Judging again replaces the earlier decision, so a round enters the history once.
+        """
+        current, named = self._open(), dict(sorted(measured.items()))
+        for name, item in named.items():
+            if item["broadcast"] != current.digest:
+                raise InputError(f"the evidence for {name!r} was scored against another broadcast; score it again")
+        scored = {name: item for name, item in named.items() if item["problem"] is None}
+        verdicts, history = self._method.judge(scored, frozenset(excluded), current.planting, self._history)
+        self._round = replace(current, next_history=history)
+        calibrated = self.condition == "active"
+        return {
+            name: verdicts.get(name) or Verdict(flagged=True, reason=str(item["problem"]), calibrated=calibrated)
+            for name, item in named.items()
+        }
+
+    def inspect(self, states: Mapping[str, StateView]) -> dict[str, Verdict]:
+        """`measure` for each site, then `judge`."""
+        return self.judge({name: self.measure(name, states[name]) for name in sorted(states)})
+
+    def score(self, name: str, state: StateView) -> Evidence:
+        """`measure`, as JSON values."""
+        return encode(self.measure(name, state))
+
+    def decide(
+        self, evidence: Mapping[str, Evidence] | Iterable[Evidence], excluded: Collection[str] = ()
+    ) -> dict[str, Verdict]:
+        """`judge`, from what `score` returned."""
+        named = evidence if isinstance(evidence, Mapping) else {item["name"]: item for item in evidence}
+        return self.judge({name: decode(item) for name, item in named.items()}, excluded)
+
+    def aggregate(
+        self,
+        states: Mapping[str, StateView],
+        verdicts: Mapping[str, Verdict],
+        *,
+        weights: Mapping[str, float] | None = None,
+    ) -> State:
+        """The next global state, from the sites whose verdict is not flagged. Sites weigh the same by default.
+
+        With nothing to aggregate, it is the state as it was before planting.
+        """
+        current = self._open()
+        passed = (name for name in states if name in verdicts and not verdicts[name].flagged)
+        shares = {name: 1.0 if weights is None else weights[name] for name in passed}
+        if not all(0 <= share < math.inf for share in shares.values()):
+            raise InputError("weights must be finite, and not negative")
+        shares = {name: share for name, share in shares.items() if share > 0}
+        if not shares:
+            return self._as_given(current.before)
+        broadcast, decided = current.planting.broadcast, current.next_history or {}
+
+        def read(name: str) -> State:
+            return self._with_frozen(self.schema.conform(states[name]))
+
+        combined = self._method.combine(
+            Updates(self.schema, broadcast, read, shares, decided), self._step, self._history
+        )
+        return self._as_given(self._with_frozen(combined))
+
+    def close_round(self) -> None:
+        """Forgets the open round's tensors and keeps what it taught. `plant` does this too."""
+        if self._round is not None and self._round.next_history is not None:
+            self._history = self._round.next_history
+        self._round = None
+
+    def state_dict(self, *, models: bool = True) -> State:
+        """The history and the open round, as tensors that safetensors can save. The key is not among them.
+
+        A caller that has the open round's `models` already may leave them out, and add them again before loading:
+        the state that was planted in as `nest("before", ...)`, and the broadcast as `nest("broadcast", ...)`.
+        """
+        saved = {"version": torch.tensor(FORMAT_VERSION), "defence": pack(self._method.name)}
+        saved |= {"fingerprint": pack(self._method.fingerprint), **self._saved("history", self._history)}
+        if self.watermark_strength is not None:
+            saved["strength"] = torch.tensor(self.watermark_strength, dtype=torch.float64)
+        if current := self._round:
+            saved |= {"prefix": pack(current.prefix), "decided": torch.tensor(current.next_history is not None)}
+            if models:
+                saved |= nest("before", current.before) | nest("broadcast", current.planting.broadcast)
+            saved |= nest("secrets", current.planting.secrets) | self._saved("next-history", current.next_history)
+        return snapshot(saved)
+
+    def load_state_dict(self, state: StateView) -> None:
+        """Continues from `state_dict()` of a defence with the same model, key and settings."""
+        saved = migrate(snapshot(state))
+        if (name := unpack(saved["defence"])) != self._method.name:
+            raise InputError(f"the saved state belongs to the defence {name!r}, not {self._method.name!r}")
+        if unpack(saved["fingerprint"]) != self._method.fingerprint:
+            raise InputError("the saved state was made with another key, input shape, class count or planting set")
+        strength = float(saved["strength"]) if "strength" in saved else None
+        current = None
+        if "prefix" in saved:
+            before, broadcast = (self.schema.conform(unnest(group, saved)) for group in ("before", "broadcast"))
+            planting = Planting(broadcast, unnest("secrets", saved), strength)
+            decided = self._method.load_history(unnest("next-history", saved)) if saved["decided"] else None
+            current = _OpenRound(before, planting, digest(broadcast), unpack(saved["prefix"]), decided)
+        self._history = self._method.load_history(unnest("history", saved))
+        self._round, self.watermark_strength = current, strength
+
+    def _saved(self, group: str, history: Any) -> State:
+        return {} if history is None else nest(group, self._method.save_history(history))
+
+    def _open(self) -> _OpenRound:
+        if self._round is None:
+            raise CowardError("no round is open: call plant() first")
+        return self._round
+
+    def _with_frozen(self, state: State) -> State:
+        """Whatever a site did to a frozen parameter is neither scored nor aggregated."""
+        return state | {name: self._open().before[name] for name in self.schema.frozen}
+
+    def _as_given(self, state: State) -> State:
+        """A copy under the names that `plant` was given, so that it loads into a wrapped model too."""
+        return snapshot({self._open().prefix + name: tensor for name, tensor in state.items()})

@@ -1,0 +1,1 @@
+"""Files and settings. Nothing here imports torch."""

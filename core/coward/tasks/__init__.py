@@ -1,0 +1,16 @@
+"""What a federation trains: a task, the built-in data sets and models, and first weights."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from coward.tasks.loading import Task, load_task
+
+__all__ = ["Task", "load_task"]
+
+
+def __getattr__(name: str) -> object:
+    """Loaded on first use, so that reading the facts in `datasets` never imports torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'coward.tasks' has no attribute {name!r}")
+    return getattr(import_module("coward.tasks.loading"), name)

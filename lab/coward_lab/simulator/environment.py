@@ -1,0 +1,165 @@
+"""An experiment's parts, built from its keys: the images, the sites' shards, the attack and the defence."""
+
+import hashlib
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from coward.data import Images, has_test_split, load_images
+from coward.defence import Method
+from coward.defences import PLANTING, build_method
+from coward.errors import InputError, check_number
+from coward.io.config import call_with
+from coward.io.plugins import load_attribute
+from coward.states import digest
+from coward.tasks.datasets import DATA_SETS
+from coward.tasks.loading import load_task
+from coward.watermark import data as planting_data
+from coward.watermark.data import PlantingData
+from coward_lab import partition
+from coward_lab.attacks import ATTACKS
+from coward_lab.attacks.stage import Stage
+from coward_lab.attacks.vanilla import Vanilla
+from coward_lab.simulator.experiment import Experiment
+from coward_lab.triggers import TRIGGERS
+from coward_lab.triggers.base import Backdoor, Setting, Trigger
+
+Base = TypeVar("Base")
+
+CLIENTS, IMAGES_FOR_EACH = 100, 70
+NOISE_IMAGES = 2000
+
+
+def key_for(seed: int) -> bytes:
+    """A key made from the seed lets a run be repeated. No attack is given it."""
+    return hashlib.sha256(f"demo {seed}".encode()).digest()
+
+
+class Environment:
+    """Making one checks all that the experiment's keys alone cannot, and trains nothing."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.task = load_task(
+            experiment.task, experiment.model, classes=experiment.classes, image_size=experiment.image_size
+        )
+        self.network = self.task.network(experiment.device)
+        weights = Path(experiment.initial_weights) if experiment.initial_weights else None
+        self.first_state = self.task.first_state(experiment.seed, weights)
+        self.network.load(self.first_state)
+        check_number("target", experiment.target, 0, len(self.task.classes) - 1, whole=True)
+        self._whole = self._images(experiment.task, "train")
+        if has_test_split(self._path(experiment.task), experiment.task):
+            test = self._images(experiment.task, "test")
+        else:
+            held_out = torch.arange(len(self._whole)) % 5 == 0
+            self._whole, test = self._whole[~held_out], self._whole[held_out]
+        self.test = test.sample(10**9, 0).to(self.network.device)
+        self.backdoor = self.make_backdoor(experiment.trigger, experiment.target, experiment.trigger_options)
+        self.notes = [note] if (note := self.backdoor.trigger.note) else []
+        self.method = self.make_method(experiment.defence, experiment.defence_options)
+        self.attack = self._attack()
+
+        count = min(len(self._whole), experiment.images or len(self._whole))
+        clients = experiment.clients or max(experiment.clients_per_round, min(CLIENTS, count // IMAGES_FOR_EACH))
+        if count < 2 * partition.FEWEST * clients:
+            raise InputError(f"{count} images are too few for {clients} clients")
+        self.sites = [f"site-{number:0{len(str(clients))}}" for number in range(1, clients + 1)]
+
+    @cached_property
+    def train(self) -> Images:
+        images = self._whole.sample(self.experiment.images or len(self._whole), self.experiment.seed)
+        for withheld in () if (rare := self.backdoor.trigger.withheld) is None else rare:
+            images = images[(images.pixels != withheld).flatten(1).any(dim=1)]
+        return images
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the training images and the first weights. What is shared between runs is filed under it."""
+        return digest({"x": self.train.pixels, "y": self.train.labels} | self.first_state)
+
+    @cached_property
+    def shards(self) -> dict[str, Images]:
+        experiment = self.experiment
+        shards = partition.dirichlet_shards(self.train, len(self.sites), experiment.alpha, experiment.seed)
+        if experiment.variety == "sizes-and-contrast":
+            shards = partition.of_unlike_size_and_contrast(shards, experiment.seed)
+        elif experiment.variety == "habits":
+            shards = [partition.with_habit(shard, number) for number, shard in enumerate(shards)]
+        return {site: shard.to(self.network.device) for site, shard in zip(self.sites, shards, strict=True)}
+
+    def site_seed(self, site: str) -> int:
+        """What `coward join --seed` would be given."""
+        return self.experiment.seed * len(self.sites) + int(site.removeprefix("site-")) - 1
+
+    def attackers_images(self, slot: int) -> Images:
+        if not (count := self.experiment.attacker.images):
+            return self.shards[self.sites[slot]]
+        seed = self.site_seed(self.sites[0 if self.attack.shares_data else slot]) + 2**50
+        return self.train.sample(count, seed).to(self.network.device)
+
+    def make_backdoor(self, name: str, target: int, options: dict[str, object]) -> Backdoor:
+        experiment = self.experiment
+        data = self._path(experiment.task)
+        setting = Setting(task=experiment.task, data=data, train=self._whole, target=target, seed=experiment.seed)
+        return Backdoor(call_with(_subclass("trigger", TRIGGERS.get(name, name), Trigger), options, setting), target)
+
+    def make_method(self, name: str, options: dict[str, object]) -> Method:
+        if name in PLANTING:
+            planting = self._planting_data(name)
+            options = options | planting.options
+            self.notes.append(f"planting set: {planting.label}")
+        network = self.task.network(self.experiment.device)
+        return build_method(name, network, key_for(self.experiment.seed), options)
+
+    def _attack(self) -> Vanilla:
+        experiment, planted = self.experiment, self.method.planting_set
+        stage = Stage(
+            network=self.network,
+            backdoor=self.backdoor,
+            settings=experiment.attacker,
+            attackers=experiment.attackers,
+            sites=min(experiment.clients_per_round, experiment.clients or 10**9),
+            server_step=experiment.server_step,
+            watermark_label=None if planted is None else int(planted.watermark().labels.cpu().mode().values),
+            seed=experiment.seed,
+        )
+        if experiment.attack == "none":
+            return Vanilla(stage)
+        kind = _subclass("attack", ATTACKS.get(experiment.attack, experiment.attack), Vanilla)
+        return call_with(kind, experiment.attack_options, stage)
+
+    def _planting_data(self, defence: str) -> PlantingData:
+        wanted, shape = self.experiment.planting_data, self.task.input_shape
+        if wanted == "noise":
+            noise = torch.randn(NOISE_IMAGES, *shape, generator=torch.Generator().manual_seed(self.experiment.seed))
+            kinds = torch.arange(NOISE_IMAGES) % len(self.task.classes)
+            return PlantingData("Gaussian noise", Images((0.5 + noise / 4).clamp(0, 1), kinds))
+        if wanted in DATA_SETS:
+            return PlantingData(wanted, _load(self._path(wanted, alone=False), wanted, shape, None, "train"))
+        download, at_hand = self.experiment.task != "digits", partial(self._path, alone=False)  # digits needs none
+        return planting_data.choose(defence, wanted, self.task.classes, shape, download=download, at_hand=at_hand)
+
+    def _images(self, name: str, split: str) -> Images:
+        return _load(self._path(name), name, self.task.input_shape, tuple(self.task.classes), split)
+
+    def _path(self, name: str, *, alone: bool = True) -> Path | None:
+        """`data` is one set, or a folder that holds several as NAME or NAME.npz."""
+        if self.experiment.data is None:
+            return None
+        root = Path(self.experiment.data)
+        return next((path for path in (root / name, root / f"{name}.npz") if path.exists()), root if alone else None)
+
+
+@lru_cache(8)
+def _load(path: Path | None, name: str, shape: tuple[int, ...], classes: tuple[str, ...] | None, split: str) -> Images:
+    return load_images(path, name=name, shape=shape, classes=classes, split=split)
+
+
+def _subclass(kind: str, name: str, base: type[Base]) -> type[Base]:
+    found = load_attribute(kind, name)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"the {kind} {name} must be a subclass of {base.__module__}.{base.__name__}")
+    return found

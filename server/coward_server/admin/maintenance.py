@@ -1,0 +1,29 @@
+"""The operator's actions on the federation as a whole."""
+
+from collections.abc import Iterable
+
+from coward.io import atomic
+from coward_server.config import toml
+from coward_server.config.settings import Settings
+from coward_server.storage.checkpoints import Checkpoints
+from coward_server.storage.folder import Folder
+
+
+def change_settings(folder: Folder, assignments: Iterable[str]) -> list[str]:
+    """Edits `federation.toml`, if the result is valid, and returns what changed."""
+    document = toml.read(folder.settings_file)
+    toml.assign(document, assignments)
+    settings = Settings.check(document.unwrap())
+    folder.check_fixed(settings)
+    toml.check_paths(settings, folder.root)
+    atomic.write(folder.settings_file, document.as_string().encode(), atomic.PUBLIC)
+    return folder.ledger.note_settings(settings.flat())
+
+
+def roll_back(folder: Folder, number: int, reason: str = "") -> None:
+    """Makes round `number`'s model and guard history current again. Access and quarantine stay as they are."""
+    checkpoints = Checkpoints(folder)
+    record = checkpoints.find(number)
+    with folder.held():
+        checkpoints.verify(record)
+        folder.ledger.roll_back(number, reason)

@@ -1,0 +1,89 @@
+"""`coward serve`: takes the folder, opens the ports, and runs the rounds."""
+
+import gc
+import logging
+import resource
+import signal
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from coward_proto import PROTOCOL_VERSION
+from coward_proto import federation_pb2 as pb
+from coward_proto.tensors import layout_of, layout_to_wire
+from coward_server.config import toml
+from coward_server.config.settings import Settings
+from coward_server.rounds.client_manager import ClientManager
+from coward_server.storage.checkpoints import Checkpoints
+from coward_server.storage.folder import Folder
+
+log = logging.getLogger(__name__)
+
+
+def serve(root: str | Path, *, stay: bool = False) -> None:
+    """Returns after the last round. With `stay`, it goes on answering sites and Prometheus until it is stopped."""
+    folder = Folder.open(root)
+    settings = folder.settings()
+    toml.check_paths(settings, folder.root)
+    with folder.held(), ExitStack() as stack:
+        folder.ledger.set_fact("activity", {"doing": "starting"})
+        for change in folder.ledger.note_settings(settings.flat()):
+            log.info("changed %s", change)
+        folder.clear_spool()
+        _allow_connections()
+
+        # These import torch, which a wrong setting or a second server should not have to wait for.
+        from coward_server.metrics import Meter
+        from coward_server.rounds.driver import Driver
+        from coward_server.rounds.inspector import Inspector
+        from coward_server.transport.server import GrpcServer, bind_error
+
+        inspector, clients, meter = Inspector(folder, settings), ClientManager(settings.rounds), Meter()
+        gc.freeze()  # or each full collection stalls every site for half a second, walking what torch imported
+        stack.callback(gc.unfreeze)
+        clients.condition, scoring = inspector.defence.condition, stack.enter_context(inspector.scoring())
+        try:
+            stack.enter_context(meter.exporting(folder.ledger, settings, clients))
+        except OSError as error:
+            raise bind_error("metrics_address", settings.metrics_address, error) from error
+        if folder.ledger.last_round() >= settings.rounds:
+            clients.finish()
+        stack.enter_context(GrpcServer(folder, settings, _describe(folder), clients, meter).running())
+        log.info(
+            "listening on %s; sites dial %s; metrics on %s", settings.bind, settings.address, settings.metrics_address
+        )
+        if settings.observe_only:
+            log.warning("observe_only is on: flagged updates are aggregated too")
+
+        Driver(folder, settings, inspector, clients, meter).run(scoring)
+        _finish(folder, settings, clients)
+        while stay:
+            signal.pause()
+
+
+def _allow_connections() -> None:
+    """Each site holds a socket, and a shell's usual limit of 1,024 open files would stop a large federation."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):  # macOS reports a hard limit that it will not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _describe(folder: Folder) -> pb.Description:
+    spec, model_file = folder.ledger.task_spec(), Checkpoints(folder).head_file()
+    return pb.Description(
+        protocol_version=PROTOCOL_VERSION,
+        tensors=layout_to_wire(layout_of(model_file)),
+        model_bytes=model_file.stat().st_size,
+        **vars(spec),
+    )
+
+
+def _finish(folder: Folder, settings: Settings, clients: ClientManager) -> None:
+    """Lingers for sites that are between two connections, as all of them are just after a restart."""
+    clients.doing = "finished"
+    clients.finish()
+    last = folder.ledger.last_round()
+    log.info("finished after round %d; `coward export` writes the model, and a higher rounds setting goes on", last)
+    admitted = folder.ledger.admitted()
+    latest = {verdict.client for verdict in folder.ledger.verdicts(round=last)}
+    clients.wait(lambda: not clients.untold(latest) & admitted, settings.linger_seconds)
+    clients.wait(lambda: not clients.collecting, settings.deadline_seconds)

@@ -1,0 +1,1 @@
+"""A federation's settings, and the file that holds them."""

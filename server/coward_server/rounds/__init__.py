@@ -1,0 +1,1 @@
+"""Running rounds: choosing sites, collecting their uploads, and committing the result."""

@@ -1,0 +1,169 @@
+"""Where the connections meet the round driver: who is connected, and what each site should do now."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coward_proto import federation_pb2 as pb
+from coward_server.rounds.uploads import RoundUploads, Upload
+
+
+class ClientManager:
+    """Every method is brief and safe to call from any thread. Only `wait` blocks."""
+
+    def __init__(self, rounds: int) -> None:
+        self._rounds = rounds
+        self._changed = threading.Condition()
+        self._wakers: dict[str, Callable[[], object]] = {}
+        self._collection: RoundUploads | None = None
+        self._seen: set[str] = set()
+        self._told: set[str] = set()
+        self._will_collect: set[str] = set()
+        self.collecting = 0
+        self.finished = False
+        self.doing = "starting"
+        """What the driver is doing or waiting for, in words."""
+        self.condition = "off"
+        """The defence's state in the latest round."""
+
+    # For the connections.
+
+    @contextmanager
+    def attending(self, site: str, wake: Callable[[], object]) -> Iterator[None]:
+        """Counts `site` as connected. `wake` is called when it may have a new notice."""
+        with self._changing():
+            self._wakers[site] = wake
+            self._seen.add(site)
+        try:
+            yield
+        finally:
+            with self._changing():
+                if self._wakers.get(site) is wake:
+                    del self._wakers[site]
+
+    def assignment(self, site: str) -> tuple[int, pb.Assignment] | None:
+        """The work that `site` owes, with the number of the attempt."""
+        with self._changed:
+            if (current := self._collection) is None or site not in current.awaited:
+                return None
+            return current.attempt, pb.Assignment(
+                broadcast=pb.BroadcastId(round=current.number, digest=current.digest),
+                rounds=self._rounds,
+                config_json=current.config_json,
+                compact=current.compact,
+                seconds_left=max(0.0, current.deadline - time.monotonic()),
+            )
+
+    def broadcast_file(self, site: str, broadcast: pb.BroadcastId) -> Path | None:
+        """None if that round is not open to `site`."""
+        with self._changed:
+            current = self._open_to(site, broadcast)
+            return current.broadcast_file if current else None
+
+    def settled(self, site: str, broadcast: pb.BroadcastId) -> pb.Receipt | None:
+        """The receipt, if nothing that `site` sends for this broadcast can make a difference."""
+        with self._changed:
+            if (current := self._open_to(site, broadcast)) is None:
+                return pb.Receipt(status=pb.Receipt.STATUS_STALE)
+            return pb.Receipt(status=pb.Receipt.STATUS_RECEIVED) if site in current.uploads else None
+
+    def deliver(self, site: str, broadcast: pb.BroadcastId, upload: Upload) -> pb.Receipt:
+        """Takes over the upload's file, and removes it if it does not count."""
+        with self._changing():
+            if (receipt := self.settled(site, broadcast)) is None and self._collection:
+                self._collection.accept(site, upload)
+                return pb.Receipt(status=pb.Receipt.STATUS_RECEIVED)
+        upload.file.unlink(missing_ok=True)
+        return receipt or pb.Receipt(status=pb.Receipt.STATUS_STALE)
+
+    def refuse(self, site: str, broadcast: pb.BroadcastId, cause: str) -> pb.Receipt:
+        with self._changing():
+            if (receipt := self.settled(site, broadcast)) is None and self._collection:
+                self._collection.refuse(site, cause)
+            return receipt or pb.Receipt(status=pb.Receipt.STATUS_REFUSED, detail=cause)
+
+    def note_told(self, site: str) -> None:
+        with self._changing():
+            if site not in self._will_collect:
+                self._told.add(site)
+
+    def note_intent(self, site: str, will_collect: bool) -> None:
+        """A site that wants the final model counts as told only once it has it."""
+        with self._changing():
+            (self._will_collect.add if will_collect else self._will_collect.discard)(site)
+
+    @contextmanager
+    def collection_by(self, site: str) -> Iterator[None]:
+        with self._changing():
+            self.collecting += 1
+        try:
+            yield
+            self.note_intent(site, False)
+            self.note_told(site)
+        finally:
+            with self._changing():
+                self.collecting -= 1
+
+    def keep_only(self, admitted: set[str]) -> None:
+        with self._changing():
+            if self._collection:
+                self._collection.keep_only(admitted)
+
+    # For the driver.
+
+    def connected(self) -> set[str]:
+        with self._changed:
+            return set(self._wakers)
+
+    def untold(self, expected: set[str]) -> set[str]:
+        """The sites that have not heard that the federation is over, of `expected` and all that have connected."""
+        with self._changed:
+            return (self._seen | expected) - self._told
+
+    def wait(self, until: Callable[[], object], seconds: float) -> bool:
+        """Whether `until`, which is called under the lock, came true in time."""
+        with self._changed:
+            return bool(self._changed.wait_for(until, max(0.0, seconds)))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with self._changed:
+            yield
+
+    def assign(self, collection: RoundUploads, sites: set[str], seconds: float) -> None:
+        with self._changed:
+            self._collection = collection
+            collection.begin_attempt(sites, time.monotonic() + seconds)
+            self._wake(sites)
+
+    def close(self) -> None:
+        """From now on, every upload is stale."""
+        with self._changed:
+            self._collection = None
+
+    def finish(self) -> None:
+        with self._changed:
+            self.finished = True
+            self._wake(self.connected())
+
+    def _open_to(self, site: str, broadcast: pb.BroadcastId) -> RoundUploads | None:
+        current = self._collection
+        if (
+            current
+            and site in current.chosen
+            and (broadcast.round, broadcast.digest) == (current.number, current.digest)
+        ):
+            return current
+        return None
+
+    def _wake(self, sites: set[str]) -> None:
+        for site in sites & self._wakers.keys():
+            self._wakers[site]()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._changed:
+            yield
+            self._changed.notify_all()

@@ -1,0 +1,175 @@
+"""One round's sites, as the round code sees them: reached over the network, under a deadline and a quorum."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from coward.defence import Defence
+from coward.errors import InputError
+from coward.io import atomic
+from coward.rounds import Returns
+from coward.states import State, StateView, nest, storage
+from coward_server.config.settings import Settings
+from coward_server.rounds.client_manager import ClientManager
+from coward_server.rounds.selection import Selection, name_some
+from coward_server.rounds.uploads import RoundUploads, Upload
+from coward_server.storage.checkpoints import Checkpoints
+from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import OpenRound
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE_SECONDS = 30
+
+
+class RemoteSites:
+    collection: RoundUploads
+    """Complete once `exchange` has ended."""
+
+    def __init__(
+        self, folder: Folder, settings: Settings, clients: ClientManager, defence: Defence, number: int
+    ) -> None:
+        self._ledger = folder.ledger
+        self._settings = settings
+        self._clients = clients
+        self._defence = defence
+        self._number = number
+        self._broadcast_file = folder.open_round / "broadcast.safetensors"
+        self._guard_file = folder.open_round / "guard.safetensors"
+        self._head_file = Checkpoints(folder).head_file()
+        self._selection = Selection(folder.ledger, settings, clients)
+        self._opened = self._resume()
+        self._first = set(self._opened.sites) if self._opened else self._selection.choose(number)
+        self.quarantined: set[str] = set()
+        clients.doing = f"round {number}: planting"
+
+    def exchange(self, broadcast: State) -> Iterator[tuple[str, StateView]]:
+        settings, clients, sites = self._settings, self._clients, self._first
+        opened = self._opened or self._store(broadcast)
+        config = asdict(settings.training) | {"round_rate": settings.training.rate_at(self._number, settings.rounds)}
+        self.collection = collection = RoundUploads(
+            number=self._number,
+            broadcast_file=self._broadcast_file,
+            digest=opened.broadcast_sha256,
+            config_json=json.dumps(config, default=str),
+            compact=settings.update_bits == 16,
+        )
+        scored: dict[str, Upload] = {}
+        while True:
+            clients.assign(collection, sites, settings.deadline_seconds)
+            clients.keep_only(self._ledger.admitted())
+            yield from self._arrivals(scored)
+            admitted = self._ledger.admitted()
+            with clients.locked():
+                collection.keep_only(admitted)
+                have, refusals = set(collection.uploads), dict(collection.refusals)
+                if len(have) >= settings.needed:
+                    clients.close()
+                    break
+            sites = self._try_again(have, refusals)
+            self._ledger.set_open_round(replace(opened, sites=sorted(collection.chosen | sites)))
+        clients.doing = f"round {self._number}: inspecting"
+        yield from self._unscored(scored)
+
+    def returns(self) -> Returns:
+        uploads = self.collection.uploads
+        self.quarantined = {name for name, site in self._ledger.sites().items() if site.quarantined}
+        states = storage.StateFiles({site: upload.file for site, upload in uploads.items()})
+        return Returns(states, {site: self._weight(upload) for site, upload in uploads.items()}, self.quarantined)
+
+    def _arrivals(self, scored: dict[str, Upload]) -> Iterator[tuple[str, StateView]]:
+        """Until every site has answered, or the deadline. Scoring stops at the deadline too, so that it is kept."""
+        collection, clients = self.collection, self._clients
+        while (left := collection.deadline - time.monotonic()) > 0:
+            with clients.locked():
+                if not collection.awaited:
+                    return
+                clients.doing = f"round {self._number}: waiting for the updates of {name_some(collection.awaited)}"
+                clients.wait(lambda: not collection.awaited or self._next(scored), left)
+                site = self._next(scored)
+                upload = collection.uploads[site] if site else None
+            if site and upload:
+                scored[site] = upload
+                yield site, load_file(upload.file)
+
+    def _unscored(self, scored: dict[str, Upload]) -> Iterator[tuple[str, StateView]]:
+        while site := self._next(scored):
+            scored[site] = self.collection.uploads[site]
+            yield site, load_file(scored[site].file)
+
+    def _next(self, scored: dict[str, Upload]) -> str | None:
+        """A site that was revoked and invited again within the round may have sent a second upload."""
+        return next((site for site, upload in self.collection.uploads.items() if scored.get(site) is not upload), None)
+
+    def _try_again(self, have: set[str], refusals: dict[str, str]) -> set[str]:
+        """The broadcast and the uploads are kept, so no site trains twice."""
+        attempt = self.collection.attempt
+        cause = f"{len(have)} well-formed uploads, and the quorum is {self._settings.needed}"
+        cause += "".join(f"; refused {site}: {why}" for site, why in sorted(refusals.items())[:5])
+        log.warning("round %d will be tried again: %s", self._number, cause)
+        self._ledger.record("retry", f"round {self._number}: {cause}")
+        if refusals:  # a site that answers at once with the same fault must not make the server spin
+            time.sleep(min(LONGEST_PAUSE_SECONDS, 2 ** min(attempt - 1, 10)))
+        return self._selection.choose(self._number, attempt, have)
+
+    def _weight(self, upload: Upload) -> float:
+        if upload.num_examples == 0:
+            return 0.0
+        return (
+            min(upload.num_examples or 1, self._settings.max_examples) if self._settings.weighting == "examples" else 1
+        )
+
+    def _store(self, broadcast: State) -> OpenRound:
+        """Before anything is sent, so that a restart judges sites against the watermark that they received."""
+        opened = OpenRound(
+            number=self._number,
+            sites=sorted(self._first),
+            broadcast_sha256=self._store_broadcast(broadcast),
+            guard_sha256=storage.save(self._defence.state_dict(models=False), self._guard_file),
+            terms=self._terms(),
+        )
+        self._ledger.set_open_round(opened)
+        return opened
+
+    def _store_broadcast(self, broadcast: State) -> str:
+        """Where nothing had to be planted, the last checkpoint is the broadcast, and is on the disk already."""
+        with suppress(OSError, SafetensorError):
+            head = load_file(self._head_file)
+            same = all(torch.equal(tensor, head[name]) for name, tensor in broadcast.items())
+            if same and atomic.link(self._head_file, self._broadcast_file):
+                return self._ledger.head().model_sha256
+        return storage.save(broadcast, self._broadcast_file)
+
+    def _resume(self) -> OpenRound | None:
+        """Puts the defence back into the round that was open when the server stopped, if that can be continued."""
+        if (opened := self._ledger.open_round()) is None:
+            return None
+        try:
+            if (opened.number, opened.terms) != (self._number, self._terms()):
+                raise InputError("the defence's settings have changed")
+            for file, digest in (
+                (self._broadcast_file, opened.broadcast_sha256),
+                (self._guard_file, opened.guard_sha256),
+            ):
+                if not atomic.matches(file, digest):
+                    raise InputError(f"{file} is missing or damaged")
+            models = nest("before", load_file(self._head_file)) | nest("broadcast", load_file(self._broadcast_file))
+            self._defence.load_state_dict(models | load_file(self._guard_file))
+        except InputError as error:
+            log.warning("round %d starts again from its planting: %s", self._number, error)
+            self._ledger.set_open_round(None)
+            return None
+        log.info("round %d continues with %s", self._number, name_some(opened.sites))
+        return opened
+
+    def _terms(self) -> str:
+        terms = [self._settings.defence, self._settings.planting_data, self._settings.options]
+        return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()

@@ -1,0 +1,62 @@
+"""Waiting for enough sites, and choosing among them."""
+
+import logging
+import time
+from collections.abc import Collection
+
+from coward.training.sampling import choose_sites
+from coward_server.config.settings import Settings
+from coward_server.rounds.client_manager import ClientManager
+from coward_server.storage.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+REMINDER_SECONDS = 60
+NAMES_SHOWN = 8
+
+
+def name_some(sites: Collection[str]) -> str:
+    more = f" and {len(sites) - NAMES_SHOWN} more" if len(sites) > NAMES_SHOWN else ""
+    return ", ".join(sorted(sites)[:NAMES_SHOWN]) + more
+
+
+class Selection:
+    def __init__(self, ledger: Ledger, settings: Settings, clients: ClientManager) -> None:
+        self._ledger = ledger
+        self._settings = settings
+        self._clients = clients
+        self._said = ("", 0.0)
+
+    def choose(self, number: int, attempt: int = 0, have: Collection[str] = ()) -> set[str]:
+        """The sites to ask, beside those in `have`, whose uploads the round already holds.
+
+        Waits for `clients_per_round`, or for a quorum once `gather_seconds` have passed.
+        """
+        settings, clients = self._settings, self._clients
+        start, wanted = time.monotonic(), settings.clients_per_round - len(have)
+        while True:
+            clients.wait(
+                lambda: len(clients.connected() - set(have)) >= wanted, min(0.25, settings.gather_seconds or 0.05)
+            )
+            admitted = self._ledger.admitted()
+            ready = (clients.connected() & admitted) - set(have)
+            gathered = time.monotonic() - start >= settings.gather_seconds
+            if len(ready) >= wanted or (gathered and len(ready) + len(have) >= settings.needed):
+                return choose_sites(ready, wanted, seed=settings.seed, number=number, attempt=attempt)
+            self._explain(number, ready | set(have), admitted, gathered)
+
+    def _explain(self, number: int, present: set[str], admitted: set[str], gathered: bool) -> None:
+        settings = self._settings
+        goal = f"a quorum of {settings.needed}" if gathered else f"{settings.clients_per_round} sites"
+        text = f"round {number}: waiting for {goal}, with {len(present)} here"
+        if absent := admitted - present:
+            text += f"; absent: {name_some(absent)}"
+        if len(admitted) < settings.needed:
+            text += "; admit more with `coward invite`"
+        elif not absent:
+            text += f"; starting within {settings.gather_seconds:g} s (lower clients_per_round to skip this wait)"
+        self._clients.doing = text
+        said, when = self._said
+        if time.monotonic() - when >= (REMINDER_SECONDS if text == said else 2):
+            log.info("%s", text)
+            self._said = (text, time.monotonic())

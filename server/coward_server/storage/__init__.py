@@ -1,0 +1,1 @@
+"""What a federation keeps on disk."""

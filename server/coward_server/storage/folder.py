@@ -1,0 +1,97 @@
+"""A federation's folder: where each thing is kept, and who may use it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from coward.errors import CowardError, InputError
+from coward_server.config import toml
+from coward_server.config.settings import Settings
+from coward_server.storage.ledger import Ledger
+from coward_server.storage.migrations import migrate
+
+KEY_BYTES = 32
+
+
+class Folder:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root).expanduser()
+        self.settings_file = self.root / "federation.toml"
+        self.key_file = self.root / "key"
+        self.tls = self.root / "tls"
+        self.checkpoints = self.root / "checkpoints"
+        self.evidence = self.root / "evidence"
+        self.open_round = self.root / "open"
+        self.spool = self.open_round / "uploads"
+        self.ledger = Ledger(self.root / "ledger.sqlite")
+        self._lock = self.root / "lock"
+
+    @classmethod
+    def open(cls, root: str | Path) -> Self:
+        folder = cls(root)
+        if not folder.ledger.file.is_file():
+            if folder.settings_file.is_file():
+                raise InputError(f"{folder.ledger.file} is missing; restore the folder from a backup")
+            raise InputError(f"{root} is not a federation's folder; make one with `coward init`")
+        migrate(folder.ledger)
+        return folder
+
+    def parts(self) -> list[Path]:
+        stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.ledger.file]
+        return [*stored, self.evidence, self.open_round, self._lock]
+
+    def owns(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(part.resolve()) for part in self.parts())
+
+    def settings(self) -> Settings:
+        settings = toml.load(self.settings_file)
+        self.check_fixed(settings)
+        return settings
+
+    def check_fixed(self, settings: Settings) -> None:
+        spec = self.ledger.task_spec()
+        if settings.task != spec.task or settings.model not in (None, spec.model):
+            made = spec.task + (f" with {spec.model}" if spec.model else "")
+            raise InputError(f"task and model cannot change: {self.root} was made for {made}")
+        if settings.classes not in (None, spec.classes) or settings.image_size not in (
+            None,
+            spec.input_shape[1:],
+        ):
+            raise InputError(f"classes and image_size cannot change after init; make a new federation, not {self.root}")
+
+    def key(self) -> bytes:
+        key = self.key_file.read_bytes()
+        if len(key) != KEY_BYTES:
+            raise InputError(f"{self.key_file} is damaged; restore it from a backup")
+        return key
+
+    def locate(self, path: str) -> Path:
+        """A path from the settings. A relative one starts at this folder."""
+        return self.root / Path(path).expanduser()
+
+    def clear_spool(self) -> None:
+        """Drops the uploads, and what a crash left half written. After a restart, sites send theirs again."""
+        self.open_round.mkdir(0o700, exist_ok=True)
+        self.spool.mkdir(exist_ok=True)
+        for file in [*self.spool.iterdir(), *self.open_round.glob(".*")]:
+            file.unlink(missing_ok=True)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """The sole right to change the model. The system releases it when its process dies."""
+        try:
+            lock = FileLock(self._lock).acquire(timeout=0.5)  # `is_held` takes it for an instant
+        except Timeout:
+            raise CowardError(f"a server is already running on {self.root}; stop it first") from None
+        with lock:
+            yield
+
+    def is_held(self) -> bool:
+        try:
+            with FileLock(self._lock).acquire(timeout=0.05, poll_interval=0.01):  # another reader may be asking too
+                return False
+        except OSError as error:  # a folder that may only be read cannot be locked
+            return isinstance(error, Timeout)

@@ -1,0 +1,87 @@
+"""What the ledger holds, as values."""
+
+from dataclasses import dataclass, field
+
+OUTCOMES = ("accepted", "flagged", "quarantined", "refused", "missing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec:
+    """What the federation trains, as `init` found it."""
+
+    task: str
+    model: str | None
+    input_shape: list[int]
+    classes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenRound:
+    """A round that has been broadcast and not committed."""
+
+    number: int
+    sites: list[str]
+    broadcast_sha256: str
+    guard_sha256: str
+    terms: str
+    """A digest of the settings that the round was opened under. With others it cannot be continued."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundRecord:
+    number: int
+    parent: int | None
+    committed_at: str
+    model_sha256: str
+    guard_sha256: str | None = None
+    defence: str | None = None
+    defence_state: str | None = None
+    watermark_strength: float | None = None
+    accuracy: float | None = None
+    undone: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictRecord:
+    round: int
+    client: str
+    outcome: str
+    reason: str
+    flagged: bool | None = None
+    aggregated: bool = False
+    scores: dict[str, float] = field(default_factory=dict)
+    thresholds: dict[str, float] = field(default_factory=dict)
+    suspected_class: int | None = None
+    calibrated: bool | None = None
+    undone: bool = False
+
+    @property
+    def explained(self) -> str:
+        observed = " (aggregated: observe_only)" if self.flagged and self.aggregated else ""
+        return self.reason + observed + (" (undone by a rollback)" if self.undone else "")
+
+
+@dataclass(frozen=True)
+class EvaluationRecord:
+    round: int
+    client: str
+    loss: float
+    recall: list[float | None]
+    """For each class, or for none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteRecord:
+    name: str
+    invited_at: str
+    revoked: bool
+    quarantined: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    time: str
+    round: int
+    action: str
+    site: str | None
+    detail: str

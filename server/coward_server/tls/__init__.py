@@ -1,0 +1,1 @@
+"""Certificates: the federation's own authority, and what the server shows."""

@@ -1,0 +1,1 @@
+"""The gRPC side: the port, its calls, and who may make them."""
