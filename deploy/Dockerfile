@@ -25,7 +25,8 @@ COPY . ./
 RUN python -m pip install --no-deps --no-build-isolation --force-reinstall .
 
 # torch asks for the user's name and home, which a user id from the host does not have here.
-ENV USER=coward HOME=/tmp
+# matplotlib keeps its list of fonts in a folder that the user must be able to write.
+ENV USER=coward HOME=/tmp MPLCONFIGDIR=/tmp/matplotlib
 USER 1000
 WORKDIR /task
 ENTRYPOINT ["coward"]

@@ -30,7 +30,7 @@ def report(
     if (directory / "federation").is_dir() and Folder(directory / "federation").ledger.file.exists():  # the demo's
         directory /= "federation"
     if site is not None or Folder(directory).ledger.file.exists():
-        from coward_lab.report.federation import report_federation, report_site
+        from coward_server.admin.report.federation import report_federation, report_site
 
         folder = open_folder(directory)
         report_federation(folder, file) if site is None else report_site(folder, site, file)

@@ -1,10 +1,12 @@
 """Coward as a user installs it, outside the checkout. Only its dependencies come from this environment."""
 
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from rig import ROOT
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
-LAB_ONLY = ("jinja2", "matplotlib", "ray", "flwr")
+EXTRAS_ONLY = ("ray", "flwr")
 
 
 def run(*command, home):
@@ -34,13 +36,13 @@ def install(source, home):
     venv.create(home / "env")
     (packages,) = home.glob("env/lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    for name in LAB_ONLY:
+    for name in EXTRAS_ONLY:
         (packages / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
     run(*PIP, "--python", home / "env/bin/python", "install", *OFFLINE, "--ignore-installed", source(home), home=home)
     return packages
 
 
-def test_a_wheel_holds_every_file_and_needs_no_extra(tmp_path):
+def test_a_wheel_holds_every_file_and_needs_no_extra(tmp_path, stored):
     packages = install(wheel, tmp_path)
     sources = [folder for folder in ROOT.glob("*/coward*") if (folder / "__init__.py").exists()]
     for folder in sources:
@@ -51,6 +53,14 @@ def test_a_wheel_holds_every_file_and_needs_no_extra(tmp_path):
     assert len(sources) == 6 and Path(place.strip()).is_relative_to(packages)
     run("env/bin/coward", "init", "fed", "--task", "digits", home=tmp_path)
     assert json.loads(run("env/bin/coward", "status", "fed", "--json", home=tmp_path))["round"] == 0
+
+    (installed,) = distributions(name="coward-fl", path=[str(packages)])
+    required = " ".join(line for line in installed.requires if "extra ==" not in line)
+    assert "jinja2" in required and "matplotlib" in required
+    shutil.rmtree(packages / "coward_lab")  # the operator's report needs nothing of it
+    run("env/bin/coward", "report", stored / "federation", "--out", "report.html", home=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "Federation for rig.tasks:task" in page and "data:image/png" in page
 
 
 @pytest.mark.slow

@@ -1,1 +1,1 @@
-"""Files and settings. Nothing here imports torch."""
+"""Files, settings and pages. Nothing here imports torch."""

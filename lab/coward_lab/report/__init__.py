@@ -1,1 +1,1 @@
-"""`coward report`: one self-contained page, from experiments or from a federation. It needs the `lab` extra."""
+"""`coward report` on experiments, and the tables of results in the manual."""

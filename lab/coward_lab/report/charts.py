@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import auc, roc_curve
 
-from coward_lab.report.pictures import BLUE, GREEN, ORANGE, PURPLE, RED, Axes, Panel
+from coward.io.pictures import BLUE, GREEN, ORANGE, PURPLE, RED, Axes, Panel
 from coward_lab.report.runs import Row, grouped
 from coward_lab.results import Result
 from coward_lab.scoring import score_columns, suspicions

@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from coward.io.csv import save_rows
+from coward.io.pages import write_page
+from coward.io.pictures import picture
 from coward_lab.report.charts import panels
 from coward_lab.report.labels import labeller, order
-from coward_lab.report.page import write_page
-from coward_lab.report.pictures import picture
 from coward_lab.report.runs import as_row, grouped
 from coward_lab.report.tables import beside_the_paper, scoreboards
 from coward_lab.results import Result
+
+PAGES = Path(__file__).with_name("pages")
 
 
 def report_experiments(results: Mapping[str, Result], file: Path, advance: Callable[[int, str], object]) -> None:
@@ -23,7 +25,7 @@ def report_experiments(results: Mapping[str, Result], file: Path, advance: Calla
         advance(done := done + len(members), name)
     write_page(
         file,
-        "experiments.html",
+        PAGES / "experiments.html",
         runs=len(rows),
         seeds=sorted({row["seed"] for row in rows}),
         hardware=sorted({row["hardware"] for row in rows}),

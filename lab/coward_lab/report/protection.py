@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from coward.io.pages import Table
 from coward_lab.report.labels import labeller, order, side
 from coward_lab.report.runs import Row, grouped, setting
-from coward_lab.report.tables import Table, spread
+from coward_lab.report.tables import spread
 
 SUCCEEDS_BY = 0.4  # over the trigger's success before the attack; a weaker attack says nothing about a defence
 HEADINGS = ["attack", "success: before", "undefended", "defended", "last ten", "TPR", "FPR", "accuracy lost"]

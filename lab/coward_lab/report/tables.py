@@ -1,11 +1,11 @@
 """Tables of results, as text that the page and the docs both show. Figures are in percent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
 from coward.io.csv import load_rows
+from coward.io.pages import Table
 from coward_lab.report.labels import labeller, order, side
 from coward_lab.report.runs import Row, grouped, setting
 
@@ -25,17 +25,6 @@ HEADINGS = {
 CELL = ("true_positive_rate", "false_positive_rate", "attack_success", "accuracy")
 AS_PUBLISHED = ("true_positive_rate", "false_positive_rate", "attack_success_all", "accuracy")
 PUBLISHED = Path(__file__).with_name("published.csv")
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-
-    def markdown(self) -> str:
-        lines = [self.headings, ["---"] * len(self.headings), *self.rows]
-        return f"**{self.title}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def spread(rows: Sequence[Row], figure: str, digits: int = 0) -> str:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from coward.detection.trigger_search import recover_trigger
 from coward.errors import InputError
+from coward.io.pictures import Axes, picture
 from coward.tasks.loading import restore_task
-from coward_lab.report.pictures import Axes, picture
 from coward_server.storage.flagged_updates import FlaggedUpdates
 from coward_server.storage.folder import Folder
 

@@ -4,12 +4,9 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 
-from coward.errors import needing
-
-with needing("lab"):
-    import matplotlib
-    from matplotlib.axes import Axes as Axes
-    from matplotlib.figure import Figure
+import matplotlib
+from matplotlib.axes import Axes as Axes
+from matplotlib.figure import Figure
 
 Panel = Callable[[Axes], object]
 

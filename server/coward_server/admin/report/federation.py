@@ -7,15 +7,15 @@ from itertools import groupby
 from pathlib import Path
 from statistics import median
 
-from coward_lab.report.page import write_page
-from coward_lab.report.pictures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axes, picture
-from coward_lab.report.tables import Table
-from coward_lab.report.triggers import recovered_triggers
+from coward.io.pages import Table, write_page
+from coward.io.pictures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axes, picture
 from coward_server.admin import sites as site_admin
+from coward_server.admin.report.triggers import recovered_triggers
 from coward_server.admin.status import SiteStatus, read_status
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Event, RoundRecord, VerdictRecord
 
+PAGES = Path(__file__).with_name("pages")
 CHARTED_SITES = 40
 COLOURS = dict(zip(OUTCOMES, (BLUE, RED, ORANGE, PURPLE, GREY), strict=True))
 # Scores, thresholds and the names of signals would show an attacker what to turn down.
@@ -38,7 +38,7 @@ def report_federation(folder: Folder, file: Path) -> None:
     classes = ledger.task_spec().classes
     write_page(
         file,
-        "federation.html",
+        PAGES / "federation.html",
         status=status,
         learning=picture([partial(_learning, rounds)], size=(11, 2.2)) if rounds else None,
         timeline=picture([partial(_timeline, charted)], size=(11, 1 + len(charted) / 5)) if charted else None,
@@ -77,7 +77,7 @@ def report_site(folder: Folder, name: str, file: Path) -> None:
     actions = [[event.time, str(event.round), event.action] for event in folder.ledger.events() if event.site == name]
     write_page(
         file,
-        "site.html",
+        PAGES / "site.html",
         name=name,
         counts=Counter(item.outcome for item in verdicts),
         tables=[

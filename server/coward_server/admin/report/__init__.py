@@ -1,0 +1,1 @@
+"""`coward report` on a federation: one self-contained page."""
