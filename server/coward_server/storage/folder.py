@@ -1,5 +1,6 @@
 """A federation's folder: where each thing is kept, and who may use it."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,15 +84,19 @@ class Folder:
     def held(self) -> Iterator[None]:
         """The sole right to change the model. The system releases it when its process dies."""
         try:
-            lock = FileLock(self._lock).acquire(timeout=0.5)  # `is_held` takes it for an instant
+            # The file stays, so that all who wait lock the same one. Nor may a marker file, which would outlive a kill,
+            # stand in for flock. The time-out is for `is_held`, which takes the lock for an instant.
+            lock = FileLock(self._lock, preserve_lock_file=True).acquire(timeout=0.5)
         except Timeout:
             raise CowardError(f"a server is already running on {self.root}; stop it first") from None
         with lock:
             yield
 
     def is_held(self) -> bool:
+        """Only reads. A `FileLock` would create the file, need the right to write it, and keep other askers out."""
         try:
-            with FileLock(self._lock).acquire(timeout=0.05, poll_interval=0.01):  # another reader may be asking too
-                return False
-        except OSError as error:  # a folder that may only be read cannot be locked
-            return isinstance(error, Timeout)
+            with self._lock.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, FileNotFoundError) as error:
+            return isinstance(error, BlockingIOError)
+        return False
