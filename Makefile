@@ -18,7 +18,8 @@ test-lowest: $(READY)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/lowest \
 		$$(sed -nE 's/^ *"((grpcio|protobuf)[a-z-]*)>=([0-9.]+),.*/\1==\3/p' pyproject.toml)
 	PYTHONPATH=$(abspath $(VENV))/lowest $(BIN)/pytest --numprocesses 3 \
-		tests/proto tests/client/test_joining.py tests/server/test_compact_updates.py tests/server/test_upgrades.py
+		tests/proto tests/client/test_joining.py tests/server/transport/test_compact_updates.py \
+		tests/server/storage/test_upgrades.py
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow -s $(ARGS)
