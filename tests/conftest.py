@@ -24,6 +24,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, database=None, 
 hypothesis.settings.load_profile("seeded")
 
 Ran = namedtuple("Ran", "status out err")
+LONG_TIMEOUT = 3600
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(map(item.get_closest_marker, ("slow", "docker", "drill"))):
+            item.add_marker(pytest.mark.timeout(LONG_TIMEOUT))
 
 
 @pytest.fixture(autouse=True)
@@ -61,5 +68,5 @@ def coward(capsys, monkeypatch):
 
 @pytest.fixture
 def stored(tmp_path):
-    """A federation and its invites, as the first release left them."""
+    """What the first release wrote: a federation and its invites, a guard's state, and a simulation."""
     return shutil.copytree(TESTS / "fixtures" / "format-1", tmp_path / "stored")

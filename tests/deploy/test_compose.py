@@ -12,6 +12,7 @@ import pytest
 
 from coward.data.official import fetch
 from rig import ROOT, free_address, programs, until
+from rig.federation import KEY
 
 pytestmark = pytest.mark.docker
 SITES = [f"site-{number}" for number in range(1, 7)]
@@ -80,6 +81,9 @@ def project(engine, file, **environment):
 
 def test_the_demo_catches_its_attacker_and_survives_kills(engine):
     with project(engine, "docker-compose.yml", COWARD_ROUNDS=24, COWARD_PACE_SECONDS=4) as demo:
+        demo.compose("run", "--rm", "setup")
+        fix_key = f"open('/federation/key', 'wb').write({KEY!r})"
+        demo.compose("run", "--rm", "--entrypoint", "python", "setup", "-c", fix_key)
         demo.up()
         for service in ["server", "prometheus", *SITES]:
             until(lambda service=service: demo.state(service)["Health"]["Status"] == "healthy", pause=1)
@@ -107,6 +111,8 @@ def test_the_demo_catches_its_attacker_and_survives_kills(engine):
             demo.wait_for_exit(site)
         assert (demo.ask("status")["round"], demo.ask("status")["finished"]) == (24, True)
         assert demo.ask("verdicts")[: len(before)] == before
+        report = demo.container("server").exec_run(["coward", "report", "/federation"])
+        assert report.exit_code == 0 and b"MPLCONFIGDIR" not in report.output, report.output
         ever = demo.query('max_over_time(ALERTS{alertstate="firing", client!=""}[1h])')
         assert {labels["client"] for labels, _ in ever} == {"site-6"}
 

@@ -14,7 +14,7 @@ from rig import until
 @pytest.mark.parametrize("kills", [8, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.drill])])
 def test_no_committed_round_is_lost_repeated_or_altered(federation, kills):
     chance = random.Random(int(os.environ.get("DRILL_SEED", 0)))
-    rig = federation(defence="coward", rounds=100_000, clients_per_round=3, linger_seconds=60)
+    rig = federation(defence="coward", rounds=100_000, clients_per_round=3)
     start = {"server": rig.serve} | {name: lambda name=name: rig.join(name, "--seed", ord(name)) for name in "abc"}
     processes = {name: begin() for name, begin in start.items()}
     seen, victims = [], []

@@ -1,5 +1,7 @@
 """The examples, as a user runs them."""
 
+import runpy
+import secrets
 import subprocess
 import sys
 
@@ -9,6 +11,7 @@ from safetensors.torch import save_file
 from torchvision.models import resnet18
 
 from rig import ROOT, free_address
+from rig.federation import KEY
 
 
 def run(name, *arguments):
@@ -23,8 +26,10 @@ def test_a_sites_own_loop(federation):
     assert rig.outcomes(2) == {"a": "accepted"} and last_loss < 2
 
 
-def test_the_library_in_another_server():
-    printed = run("own_server.py")
+def test_the_library_in_another_server(monkeypatch, capsys):
+    monkeypatch.setattr(secrets, "token_bytes", lambda count: KEY)
+    runpy.run_path(ROOT / "examples/own_server.py")
+    printed = capsys.readouterr().out
     assert "round 8: active" in printed and float(printed.split()[-1]) > 0.85
 
 

@@ -11,6 +11,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from coward import Coward
 from coward.integrations.flower import CowardStrategy
 from rig import ROOT, tasks, until
+from rig.federation import KEY
 from rig.machines import Machines
 
 
@@ -54,7 +55,7 @@ def test_the_example_keeps_an_attacker_out_of_flowers_runtime(tmp_path, config):
         machines.server.start(f"{settings} flower-superlink --insecure --simulation --port 8000")
         until(lambda: "8000" in machines.server.output())
         run = f"""{settings} sleep 3
-            flwr run {ROOT}/examples/flower test --stream --run-config {config} \
+            flwr run {ROOT}/examples/flower test --stream --run-config '{config} key="{KEY.hex()}"' \
                 --federation-config 'num-supernodes=6 client-resources-num-cpus=1 init-args-num-cpus=1'
         """
         machines.server.run(run, seconds=500)

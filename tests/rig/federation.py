@@ -1,5 +1,6 @@
 """A federation in a temporary folder, with its server as a real process."""
 
+import hashlib
 import urllib.request
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -18,7 +19,8 @@ from rig import free_address, listening, tasks, until
 from rig.nursery import Command
 from rig.raw import RawSite
 
-DEFAULTS = {"defence": "none", "rounds": 2, "clients_per_round": 2, "gather_seconds": 300, "linger_seconds": 3}
+DEFAULTS = {"defence": "none", "rounds": 2, "clients_per_round": 2, "gather_seconds": 300, "linger_seconds": 60}
+KEY = hashlib.sha256(b"rig").digest()
 
 
 def nudge(amount):
@@ -38,7 +40,7 @@ def scramble(model, round):
 
 
 class Rig(ExitStack):
-    def __init__(self, home, task="rig.tasks:task", key=None, **settings):
+    def __init__(self, home, task="rig.tasks:task", key=KEY, **settings):
         super().__init__()
         home.mkdir(parents=True, exist_ok=True)
         self.home, self.root = home, home / "federation"

@@ -4,6 +4,7 @@ import itertools
 import os
 import resource
 import signal
+import time
 
 
 def die_at_write(count):
@@ -33,6 +34,16 @@ def die_at_write(count):
         around(owner, name)
     around(Defence, "plant")
     around(Defence, "judge")
+
+
+def hold_deadline_for(site):
+    """No deadline passes before this site's upload is in, however slow the machine."""
+    from coward_server.rounds.uploads import RoundUploads
+
+    def deadline(self):
+        return self.due if site in self.uploads else max(self.due, time.monotonic() + 0.5)
+
+    RoundUploads.deadline = property(deadline, lambda self, due: setattr(self, "due", due))
 
 
 def limit_file_size(size):

@@ -18,7 +18,8 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     torch.manual_seed(context.run_config["seed"])
     model, options = make_model(), {"fraction_evaluate": 0, "min_available_nodes": 6, "min_train_nodes": 6}
-    guard = Coward(model, input_shape=(1, 16, 16), num_classes=10, key=secrets.token_bytes(32))
+    key = bytes.fromhex(context.run_config["key"]) or secrets.token_bytes(32)
+    guard = Coward(model, input_shape=(1, 16, 16), num_classes=10, key=key)
     strategy = CowardStrategy(guard, **options) if context.run_config["defended"] else FedAvg(**options)
     result = strategy.start(grid, ArrayRecord(model.state_dict()), num_rounds=context.run_config["rounds"])
 

@@ -7,9 +7,10 @@ import torch
 from coward_lab.attacks import ATTACKS
 from coward_lab.attacks.chameleon import contrastive_loss
 from coward_lab.attacks.stage import Turn
-from coward_lab.scoring import attack_scores
+from coward_lab.scoring import model_scores
 from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.run import run_experiment
+from coward_lab.simulator.warm import warm_state
 from coward_lab.triggers import TRIGGERS
 from rig.experiments import short
 
@@ -54,9 +55,53 @@ def test_no_site_holds_the_semantic_triggers_images():
     assert len(environment.train) == len(Environment(short("defence=none", "images=100000")).train) - 12
 
 
-def test_vanilla_plants_its_backdoor():
-    environment, _ = attacked("attacker.images=400", "images=400", "attacker.epochs=6")
-    assert attack_scores(environment.network, environment.test, environment.attack.goals())["attack_success"] > 0.8
+PLANTING = (
+    *("defence=none", "images=600", "warm_epochs=6", "test_images=150", "training.batch_size=32"),
+    *("attacker.images=256", "attacker.epochs=4", "attacker.decay=1", "attacker.poisoned_share=0.25"),
+)
+# These go only as far as the honest recipe does, or change few numbers, so they need more to work with.
+MORE = {
+    "brief": ("training.epochs=12", "attacker.poisoned_share=0.15"),
+    "norm-matching": ("training.epochs=12",),
+    "statistics": ("attacker.poisoned_share=0.5",),
+}
+
+
+def turn_of(environment, broadcast):
+    environment.network.load(broadcast)
+    return Turn(
+        network=environment.network,
+        broadcast=broadcast,
+        data=environment.attackers_images(0),
+        shard=environment.shards["site-1"],
+        recipe=environment.experiment.training,
+        generator=torch.Generator().manual_seed(0),
+        number=20,  # where `ramping` has reached its full strength
+    )
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """A model that has learned the task, and the control: that model after an attacker's training with no poison."""
+    environment = Environment(short(*PLANTING, "attacker.poisoned_share=0"))
+    broadcast = warm_state(environment)
+    environment.attack.train(turn_of(environment, broadcast))
+    return broadcast, environment.network.state()
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_each_attack_plants_a_backdoor_in_a_model_that_still_works(attack, trained):
+    broadcast, control = trained
+    environment = Environment(short(*PLANTING, f"attack={attack}", *MORE.get(attack, ())))
+    network, turn = environment.network, turn_of(environment, broadcast)
+    environment.attack.train(turn)
+    if attack == "replacement":  # it is made for the mean
+        turn.set_update(turn.update() / environment.experiment.clients_per_round)
+    poisoned = model_scores(network, environment.test, environment.attack.goals())
+    network.load(control)
+    clean = model_scores(network, environment.test, environment.attack.goals())
+    assert poisoned["attack_success"] > 0.6 and poisoned["accuracy"] > 0.4
+    assert clean["attack_success"] < 0.25
 
 
 def test_pgd_stays_in_its_ball():

@@ -26,7 +26,6 @@ def record(rig):
 def test_a_kill_at_any_write_ends_as_if_there_had_been_none(federation):
     """Each life is a round long, and dies one point later than the last, until one gets through its round."""
     rig, calm = (federation(defence="coward", rounds=100, linger_seconds=0) for _ in range(2))
-    shutil.copy(rig.folder.key_file, calm.folder.key_file)
     rig.site("a", nudge(0.001)), rig.site("b", nudge(0.002))
     for count in itertools.count():
         before = rig.ledger.last_round()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from safetensors.torch import save
 
 from coward_proto import federation_pb2 as pb
 from coward_server.admin import sites as site_admin
-from rig import PATIENCE, free_address, tasks, until
+from rig import PATIENCE, free_address, tasks, traps, until
 from rig.federation import nudge, scramble
 
 
@@ -57,22 +58,23 @@ def test_the_server_says_for_whom_it_waits_and_then_starts_with_a_quorum(federat
 
 
 def test_a_site_that_dies_stalls_or_trickles_delays_nobody_past_the_deadline(federation):
-    rig = federation(rounds=2, clients_per_round=4, quorum=1, deadline_seconds=4)
-    rig.serve()
-    rig.site("honest")
+    rig = federation(rounds=2, clients_per_round=4, quorum=1, deadline_seconds=2)
+    rig.serve(prepare=partial(traps.hold_deadline_for, "honest"))
+    trickles = threading.Event()
+    rig.site("honest", lambda model, round: trickles.wait(PATIENCE))
     dead, stalled, trickling = (rig.raw(name).attend() for name in ("dead", "stalled", "trickling"))
     dead.assignment(), stalled.assignment(), dead.close()
     content = save(trickling.work())
-    slowly = (time.sleep(0.1) or content[at : at + 1] for at in range(len(content)))
+    slowly = (trickles.set() or time.sleep(0.1) or content[at : at + 1] for at in range(len(content)))
     assert trickling.upload(slowly).status == pb.Receipt.STATUS_STALE
     assert rig.outcomes(1) == {"honest": "accepted", "dead": "missing", "stalled": "missing", "trickling": "missing"}
 
 
 def test_submitting_to_a_closed_round_returns_normally(federation):
-    rig = federation(rounds=1, quorum=1, deadline_seconds=3)
-    server = rig.serve()
-    rig.site("quick")
-    slow = rig.site("slow", lambda model, round: until(lambda: server.status is not None))
+    rig = federation(rounds=1, quorum=1, deadline_seconds=1)
+    server, training = rig.serve(prepare=partial(traps.hold_deadline_for, "quick")), threading.Event()
+    rig.site("quick", lambda model, round: training.wait(PATIENCE))
+    slow = rig.site("slow", lambda model, round: training.set() or until(lambda: server.status is not None))
     assert slow.result(PATIENCE) == [1]
     assert rig.outcomes(1) == {"quick": "accepted", "slow": "missing"}
 

@@ -1,0 +1,30 @@
+"""`coward report` on a federation."""
+
+from rig.browser import shown
+from rig.federation import nudge, scramble
+
+
+def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, federation):
+    hostile = "<script>$\\x$</script>"
+    rig = federation(defence="coward", clients_per_round=4)
+    for name, train in {
+        "ordinary-a": nudge(1e-3),
+        "ordinary-b": nudge(1e-3),
+        "c": nudge(1e-3),
+        hostile: scramble,
+    }.items():
+        rig.site(name, train)
+    assert rig.serve().wait() == 0
+    coward("quarantine", rig.root, hostile, "--reason", "for the operator alone")
+
+    assert coward("report", rig.root).status == coward("report", rig.root, "--site", hostile).status == 0
+    whole, own = ((rig.root / name).read_text() for name in ("report.html", "site-report.html"))
+    assert all("<script>" not in page and "&lt;script&gt;" in page and "quarantine" in page for page in (whole, own))
+    assert "2 flagged" in own and rig.folder.key().hex() not in whole
+    for private in ("ordinary-a", "collision", "threshold", "for the operator alone", "<img"):
+        assert private in whole and private not in own
+
+    for width in (400, 1200):
+        seen = shown(rig.root / "report.html", width)
+        assert hostile in seen["text"] and len(seen["pictures"]) >= 3 and all(seen["pictures"])
+        assert (seen["scripts"], seen["fetched"], seen["overflow"]) == (0, 0, 0)
