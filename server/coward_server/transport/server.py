@@ -100,6 +100,9 @@ class GrpcServer:
                 self._auth.cut(in_use - self._tokens)
             await asyncio.sleep(WATCH_SECONDS)
         await server.stop(grace=0.5)
+        # The calls that were cut need a moment to end. If the loop's closing cancels them, gRPC logs tracebacks.
+        if ending := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(ending, timeout=2)
 
     async def _start(self) -> grpc.aio.Server:
         server = grpc.aio.server(options=_OPTIONS + _window(self._settings.clients_per_round))
