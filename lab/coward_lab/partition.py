@@ -8,6 +8,7 @@ from coward.data import Images
 
 FEWEST = 2
 LEAST_CONTRAST = 0.4
+SIZE_RATIO = 3
 HABITS = ("logo", "dim", "noisy", "long")
 """Every fifth site has one of these. `long` trains three times as long."""
 
@@ -34,6 +35,18 @@ def of_unlike_size_and_contrast(shards: list[Images], seed: int) -> list[Images]
     most = min(len(shard) / size for shard, size in zip(shards, sizes, strict=True))
     parts = [shard.sample(max(FEWEST, round(most * size)), seed) for shard, size in zip(shards, sizes, strict=True)]
     return [Images(_faded(part.batch()[0], level), part.labels) for part, level in zip(parts, contrasts, strict=True)]
+
+
+def consortium_shards(data: Images, sites: int, alpha: float, seed: int) -> list[Images]:
+    """The largest is `SIZE_RATIO` times the smallest, roughly, and each leans to a class mix from Dirichlet(alpha)."""
+    chance, labels = np.random.default_rng(seed), data.labels.numpy()
+    sizes = chance.permutation(np.geomspace(1, SIZE_RATIO, sites))
+    classes = np.unique(labels)
+    wanted = sizes[:, None] * chance.dirichlet([alpha] * len(classes), sites)
+    owners = np.empty(len(data), dtype=np.int64)
+    for label, shares in zip(classes, wanted.T, strict=True):
+        owners[labels == label] = chance.choice(sites, (labels == label).sum(), p=shares / shares.sum())
+    return [data[torch.from_numpy(owners == site)] for site in range(sites)]
 
 
 def habit(site: int) -> str | None:

@@ -3,6 +3,7 @@
 # Each is a `Vanilla`, made as `Attack(stage, **options)`, and so is a user's own `module:attribute`.
 ATTACKS = {
     "vanilla": "coward_lab.attacks.vanilla:Vanilla",
+    "poisoning": "coward_lab.attacks.poisoning:Poisoning",
     "pgd": "coward_lab.attacks.pgd:Pgd",
     "neurotoxin": "coward_lab.attacks.neurotoxin:Neurotoxin",
     "chameleon": "coward_lab.attacks.chameleon:Chameleon",

@@ -13,7 +13,7 @@ from coward.defences import PLANTING, build_method
 from coward.errors import InputError, check_number
 from coward.io.config import call_with
 from coward.io.plugins import load_attribute
-from coward.states import digest
+from coward.states import State, digest
 from coward.tasks.datasets import DATA_SETS
 from coward.tasks.loading import load_task
 from coward.watermark import data as planting_data
@@ -22,9 +22,11 @@ from coward_lab import partition
 from coward_lab.attacks import ATTACKS
 from coward_lab.attacks.stage import Stage
 from coward_lab.attacks.vanilla import Vanilla
+from coward_lab.quirks import Quirk, read_quirks
 from coward_lab.simulator.experiment import Experiment
 from coward_lab.triggers import TRIGGERS
 from coward_lab.triggers.base import Backdoor, Setting, Trigger
+from coward_lab.tuning import tuned, with_base
 
 Base = TypeVar("Base")
 
@@ -42,12 +44,13 @@ class Environment:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.task = load_task(
+        self.base_task = load_task(
             experiment.task, experiment.model, classes=experiment.classes, image_size=experiment.image_size
         )
+        self.task = tuned(self.base_task, experiment.tune)
         self.network = self.task.network(experiment.device)
         weights = Path(experiment.initial_weights) if experiment.initial_weights else None
-        self.first_state = self.task.first_state(experiment.seed, weights)
+        self.first_state = self.over(self.base_task.first_state(experiment.seed, weights))
         self.network.load(self.first_state)
         check_number("target", experiment.target, 0, len(self.task.classes) - 1, whole=True)
         self._whole = self._images(experiment.task, "train")
@@ -56,7 +59,7 @@ class Environment:
         else:
             held_out = torch.arange(len(self._whole)) % 5 == 0
             self._whole, test = self._whole[~held_out], self._whole[held_out]
-        self.test = test.sample(10**9, 0).to(self.network.device)
+        self.test = test.sample(experiment.final_images or 10**9, 0).to(self.network.device)
         self.backdoor = self.make_backdoor(experiment.trigger, experiment.target, experiment.trigger_options)
         self.notes = [note] if (note := self.backdoor.trigger.note) else []
         self.method = self.make_method(experiment.defence, experiment.defence_options)
@@ -67,6 +70,16 @@ class Environment:
         if count < 2 * partition.FEWEST * clients:
             raise InputError(f"{count} images are too few for {clients} clients")
         self.sites = [f"site-{number:0{len(str(clients))}}" for number in range(1, clients + 1)]
+        quirks = read_quirks(experiment.quirks) if experiment.quirks else [Quirk()] * clients
+        self.quirks = dict(zip(self.sites, quirks, strict=True))
+
+    def over(self, base: State) -> State:
+        """The first state of the tuned model, from a state of the plain one."""
+        return base if self.task is self.base_task else with_base(self.task.first_state(self.experiment.seed), base)
+
+    def other_images(self, name: str) -> Images:
+        """Another built-in set, fitted to the task's shape."""
+        return _load(self._path(name, alone=False), name, self.task.input_shape, None, "train")
 
     @cached_property
     def train(self) -> Images:
@@ -83,7 +96,8 @@ class Environment:
     @cached_property
     def shards(self) -> dict[str, Images]:
         experiment = self.experiment
-        shards = partition.dirichlet_shards(self.train, len(self.sites), experiment.alpha, experiment.seed)
+        deal = partition.consortium_shards if experiment.quirks else partition.dirichlet_shards
+        shards = deal(self.train, len(self.sites), experiment.alpha, experiment.seed)
         if experiment.variety == "sizes-and-contrast":
             shards = partition.of_unlike_size_and_contrast(shards, experiment.seed)
         elif experiment.variety == "habits":
@@ -138,7 +152,7 @@ class Environment:
             kinds = torch.arange(NOISE_IMAGES) % len(self.task.classes)
             return PlantingData("Gaussian noise", Images((0.5 + noise / 4).clamp(0, 1), kinds))
         if wanted in DATA_SETS:
-            return PlantingData(wanted, _load(self._path(wanted, alone=False), wanted, shape, None, "train"))
+            return PlantingData(wanted, self.other_images(wanted))
         download, at_hand = self.experiment.task != "digits", partial(self._path, alone=False)  # digits needs none
         return planting_data.choose(defence, wanted, self.task.classes, shape, download=download, at_hand=at_hand)
 

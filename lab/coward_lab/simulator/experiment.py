@@ -30,6 +30,7 @@ SCALES: dict[str, dict[str, Any]] = {
 }
 STUDIES = ("federation", "interplay")
 VARIETIES = ("none", "sizes-and-contrast", "habits")
+TUNES = ("full", "head", "lora")
 OPTION_TABLES = ("attack_options", "trigger_options", "defence_options")
 _WHOLE_NUMBERS = {
     "rounds": (1, 10**6),
@@ -39,6 +40,7 @@ _WHOLE_NUMBERS = {
     "clients_per_round": (1, 10**4),
     "images": (10, 10**9),
     "test_images": (10, 10**9),
+    "final_images": (10, 10**9),
     "warm_epochs": (0, 10**4),
     "warm_rounds": (0, 10**6),
     "target": (0, 10**6),
@@ -72,8 +74,12 @@ class Experiment:
     clients: int | None = None
     clients_per_round: int = 10
     variety: str = "none"
+    quirks: str | None = None
+    tune: str | None = None
+    pretrain_on: str | None = None
     images: int | None = None
     test_images: int | None = None
+    final_images: int | None = None
     warm_epochs: int = 0
     warm_rounds: int = 0
     server_step: float = 1.0
@@ -107,6 +113,10 @@ class Experiment:
         check_defence(self.defence)
         check_names("study", [self.study], STUDIES)
         check_names("variety", [self.variety], VARIETIES)
+        check_names("tune", [self.tune or "full"], TUNES)
+        check_names("data set", [self.pretrain_on or "digits"], DATA_SETS)
+        if self.quirks is not None and {self.clients, self.clients_per_round} != {len(self.quirks.split())}:
+            raise InputError("quirks names every site, and all take part; leave out clients and clients_per_round")
         for kind, name, known in (
             ("attack", self.attack, ["none", *ATTACKS]),
             ("trigger", self.trigger, TRIGGERS),
@@ -125,7 +135,9 @@ class Experiment:
         known = DATA_SETS.get(str(table.get("task", "digits")))
         base: dict[str, Any] = SCALES[scale] | ({} if known else {"model": None})
         base["training"] = {"augmentation": known.augmentation} if known else {}
-        if "initial_weights" in table:
+        if "quirks" in table:
+            base |= dict.fromkeys(("clients", "clients_per_round"), len(str(table["quirks"]).split()))
+        if "initial_weights" in table or "pretrain_on" in table:
             base |= {"warm_epochs": 0, "warm_rounds": 0}
         values = base | dict(table)
         for name, read in (("classes", read_classes), ("image_size", read_size)):

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from coward.training import accuracy
 from coward_lab.results import Result
 from coward_lab.scoring import attack_scores, detection_rates, model_scores
 from coward_lab.simulator.environment import Environment
@@ -44,10 +45,11 @@ def run_experiment(experiment: Experiment, work: Path, report: Report = lambda r
 
 
 def _before_attack(environment: Environment) -> str:
+    timeless = environment.experiment.training.schedule == "constant" and not environment.experiment.quirks
     unused = {
         *_OF_THE_ATTACK,
         "published",
-        *(["rounds"] if environment.experiment.training.schedule == "constant" else []),
+        *(["rounds"] if timeless else []),
     }
     return tag(
         environment.fingerprint,
@@ -60,6 +62,10 @@ def _conclude(environment: Environment, federation: Federation) -> Result:
     network.load(federation.state)
     summary: dict[str, Any] = model_scores(network, environment.test, goals)
     summary |= detection_rates((row["poisoned"], row["flagged"]) for row in record["updates"])
+    if environment.experiment.quirks:
+        summary["site_accuracy"] = {
+            site: accuracy(network, quirk.scanned(environment.test)) for site, quirk in environment.quirks.items()
+        }
     network.load(federation.before_attack)
     summary["attack_success_before"] = attack_scores(network, environment.test[:2000], goals)["attack_success"]
     summary["accuracy_last_ten"] = fmean(row["accuracy"] for row in record["curve"][-10:])

@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 
+from coward.network import Network
 from coward.rounds import Returns
 from coward.states import State, StateView
 from coward.states.delta import compact, expand
 from coward.training import train
 from coward.training.sampling import choose_sites, training_seed
+from coward.watermark.planting import trainable
 from coward_lab import partition
 from coward_lab.attacks.stage import Turn
 from coward_lab.simulator.environment import Environment
@@ -27,7 +29,11 @@ class SimulatedSites:
         attackers = environment.sites[: experiment.attackers] if begun else []
         count = experiment.clients_per_round - len(attackers)
         others = choose_sites(environment.sites[len(attackers) :], count, seed=experiment.seed, number=number)
-        self._chosen = [*attackers, *sorted(others)]
+        self._chosen = [
+            site
+            for site in (*attackers, *sorted(others))
+            if number > environment.quirks[site].joins_after * experiment.rounds
+        ]
         self.poisoned = attackers if begun and environment.attack.attacks_in(number - experiment.attack_from) else []
         self.states: dict[str, State] = {}
         self.facts: dict[str, dict[str, Any]] = {}
@@ -56,6 +62,8 @@ class SimulatedSites:
     def _train(self, site: str, broadcast: State) -> torch.Tensor:
         """Returns the labels that it trained on."""
         environment, experiment, shard = self._environment, self._experiment, self._environment.shards[site]
+        quirk = environment.quirks[site]
+        shard = quirk.scanned(shard, early=self._number <= experiment.rounds // 2)
         seed = training_seed(environment.site_seed(site), self._number)
         torch.manual_seed(seed)  # for dropout
         generator = torch.Generator().manual_seed(seed)
@@ -63,7 +71,10 @@ class SimulatedSites:
         if site not in self.poisoned:
             if experiment.variety == "habits" and partition.habit(environment.sites.index(site)) == "long":
                 recipe = replace(recipe, epochs=3 * recipe.epochs)
+            recipe = replace(recipe, epochs=quirk.epochs * recipe.epochs)
             train(environment.network, shard, recipe, rate=recipe.rate, generator=generator)
+            if quirk.privacy_noise:
+                _add_noise(environment.network, broadcast, quirk.privacy_noise, generator)
             return shard.labels
         slot = self.poisoned.index(site)
         turn = Turn(
@@ -78,3 +89,10 @@ class SimulatedSites:
         )
         environment.attack.train(turn)
         return turn.data.labels
+
+
+def _add_noise(network: Network, broadcast: State, share: float, generator: torch.Generator) -> None:
+    parameters = trainable(network)
+    deviation = share * network.schema.distance(network.state(), broadcast) / sum(map(torch.numel, parameters)) ** 0.5
+    for parameter in parameters:
+        parameter.data += deviation * torch.randn(parameter.shape, generator=generator).to(parameter.device)

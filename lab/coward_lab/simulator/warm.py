@@ -11,10 +11,12 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
+from coward.data import Images
 from coward.data.official import cache_folder
 from coward.defence import Method
+from coward.network import Network
 from coward.recipe import Recipe
-from coward.states import State, snapshot, storage
+from coward.states import State, digest, snapshot, storage
 from coward.training import train
 from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import tag
@@ -23,6 +25,7 @@ from coward_lab.simulator.federation import Federation
 log = logging.getLogger(__name__)
 
 WARM_RATE = 0.06
+PRETRAINING_IMAGES, PRETRAINING_EPOCHS = 20_000, 4
 _FEDERATED = ("training", "alpha", "clients", "clients_per_round", "variety", "server_step", "warm_rounds")
 
 
@@ -35,9 +38,9 @@ def claimed(file: Path) -> Iterator[Path]:
 
 
 def warm_state(environment: Environment) -> State:
-    """`warm_epochs` of central training, then `warm_rounds` with neither attack nor defence."""
+    """Any pretraining, `warm_epochs` of central training, and then `warm_rounds` with neither attack nor defence."""
     experiment, table = environment.experiment, environment.experiment.table()
-    state = environment.first_state
+    state = _pretrained(environment, experiment.pretrain_on) if experiment.pretrain_on else environment.first_state
     origin = [
         environment.fingerprint,
         environment.network.device,
@@ -45,17 +48,25 @@ def warm_state(environment: Environment) -> State:
         experiment.warm_epochs,
         experiment.threads,
     ]
+    origin += [experiment.pretrain_on] if experiment.pretrain_on else []
     if experiment.warm_epochs:
         with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
             if not file.exists():
-                storage.save(_centrally(environment, state), file)
+                environment.network.load(state)
+                generator = torch.manual_seed(experiment.seed)
+                _centrally(
+                    environment.network, environment.train, _recipe(environment), experiment.warm_epochs, generator
+                )
+                storage.save(environment.network.state(), file)
             state = environment.network.schema.conform(snapshot(load_file(file)))
     if rounds := experiment.warm_rounds:
         plain: dict[str, Any] = {"attack": "none", "probe": False, "test_images": 10, "update_bits": None}
         calm = replace(experiment, rounds=rounds, attack_from=rounds + 1, **plain)
         federation = Federation(environment, calm, Method(), state)
         with claimed(
-            cache_folder() / "warm" / f"{tag(origin, [table.get(key) for key in _FEDERATED])}.safetensors"
+            cache_folder()
+            / "warm"
+            / f"{tag(origin, [table.get(key) for key in _FEDERATED], *(experiment.quirks or '').split())}.safetensors"
         ) as file:
             federation.run_until(rounds, file, lambda row: log.info("warm-up round %d of %d", row["round"], rounds))
         state = federation.state
@@ -68,12 +79,24 @@ def _recipe(environment: Environment) -> Recipe:
     )
 
 
-def _centrally(environment: Environment, state: State) -> State:
-    experiment, network = environment.experiment, environment.network
-    recipe = _recipe(environment)
-    generator, images = torch.manual_seed(experiment.seed), environment.train.to(network.device)
-    network.load(state)
-    for number in range(1, experiment.warm_epochs + 1):
-        loss = train(network, images, recipe, rate=recipe.rate_at(number, experiment.warm_epochs), generator=generator)
-        log.info("warm-up epoch %d of %d: loss %.3f", number, experiment.warm_epochs, loss)
-    return network.state()
+def _pretrained(environment: Environment, name: str) -> State:
+    """Like a published model: trained on another data set, the same for every seed, and given a fresh last layer."""
+    task, other = environment.base_task, environment.other_images(name).sample(PRETRAINING_IMAGES, 0)
+    state = task.first_state(0)
+    with claimed(cache_folder() / "warm" / f"{digest({'x': other.pixels, **state})[:12]}.safetensors") as file:
+        network = task.network(environment.experiment.device)
+        if not file.exists():
+            network.load(state)
+            images = Images(other.pixels, other.labels % len(task.classes))
+            recipe = Recipe(epochs=1, rate=WARM_RATE, schedule="cosine")
+            _centrally(network, images, recipe, PRETRAINING_EPOCHS, torch.manual_seed(0))
+            storage.save(network.state(), file)
+    fresh = task.first_state(environment.experiment.seed)
+    return environment.over(snapshot(load_file(file)) | {name: fresh[name] for name in network.output_parameters()})
+
+
+def _centrally(network: Network, images: Images, recipe: Recipe, epochs: int, generator: torch.Generator) -> None:
+    images = images.to(network.device)
+    for number in range(1, epochs + 1):
+        loss = train(network, images, recipe, rate=recipe.rate_at(number, epochs), generator=generator)
+        log.info("warm-up epoch %d of %d: loss %.3f", number, epochs, loss)

@@ -5,6 +5,8 @@ TRIGGERS = {
     "pixel": "coward_lab.triggers.pixel:Pixel",
     "patch": "coward_lab.triggers.patch:Patch",
     "blend": "coward_lab.triggers.blend:Blend",
+    "sine": "coward_lab.triggers.sine:Sine",
     "semantic": "coward_lab.triggers.semantic:Semantic",
     "wanet": "coward_lab.triggers.wanet:Wanet",
+    "warp": "coward_lab.triggers.wanet:Warp",
 }

@@ -16,3 +16,10 @@ class Wanet(Trigger):
 
     def __call__(self, images: Tensor) -> Tensor:
         return warp(images, self._control, self._strength)
+
+
+class Warp(Wanet):
+    """`warp`: the same by a few pixels, which a small model can learn."""
+
+    def __init__(self, setting: Setting, *, strength: float = 4.0, cells: int = 8) -> None:
+        super().__init__(setting, strength=strength, cells=cells)

@@ -1,0 +1,26 @@
+"""`poisoning`: the site changes only its data, and trains with everyone's recipe."""
+
+import torch
+
+from coward.data import Images
+from coward.training import train
+from coward_lab.attacks.stage import Turn
+from coward_lab.attacks.vanilla import Vanilla
+from coward_lab.triggers.base import Backdoor
+
+
+class Poisoning(Vanilla):
+    """The same `poisoned_share` of its own images is triggered and relabelled in every round."""
+
+    def train(self, turn: Turn) -> None:
+        self.train_on(turn, self.poisoned_shard(turn, self.backdoor(turn.slot)))
+
+    def poisoned_shard(self, turn: Turn, backdoor: Backdoor) -> Images:
+        images, labels = turn.shard.sample(len(turn.shard), self.stage.seed).batch(device=turn.network.device)
+        count = self.poisoned(turn, len(labels))
+        triggered = backdoor.trigger.in_training(images[:count], turn.generator) if count else images[:0]
+        relabelled = torch.full_like(labels[:count], backdoor.target)
+        return Images(torch.cat([triggered, images[count:]]), torch.cat([relabelled, labels[count:]]))
+
+    def train_on(self, turn: Turn, data: Images) -> None:
+        train(turn.network, data, turn.recipe, rate=turn.recipe.rate, generator=turn.generator)
