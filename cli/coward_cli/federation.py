@@ -55,6 +55,7 @@ def export(
     data: Annotated[
         Path | None, typer.Option(help="Images to measure the watermark on. Default: validation_data.")
     ] = None,
+    unhealed: Annotated[bool, typer.Option("--unhealed", help="Even if it has yet to heal from a withdrawal.")] = False,
 ) -> None:
     """Write the model as safetensors, with the watermark trained out.
 
@@ -62,9 +63,12 @@ def export(
     """
     from coward_server.admin import export as exporting
 
-    number, note = exporting.export(open_folder(directory), file.expanduser(), round, raw=raw, data=data)
+    number, notes = exporting.export(
+        open_folder(directory), file.expanduser(), round, raw=raw, data=data, unhealed=unhealed
+    )
     say(f"Wrote the model of round {number} to {file}.")
-    say(note)
+    for note in notes:
+        say(note)
 
 
 def rollback(

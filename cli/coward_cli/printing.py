@@ -12,7 +12,14 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
-STYLES = {"flagged": "bold red", "quarantined": "yellow", "refused": "magenta", "missing": "dim", "revoked": "dim"}
+STYLES = {
+    "flagged": "bold red",
+    "withdrawn": "bold red",
+    "quarantined": "yellow",
+    "refused": "magenta",
+    "missing": "dim",
+    "revoked": "dim",
+}
 
 
 def plain(text: object) -> str:

@@ -35,19 +35,25 @@ def status(directory: Directory, as_json: Json = False) -> None:
     if not found.sites:
         say("No site is invited yet; see `coward invite --help`.")
         return
-    rows = [[site.name, styled(site.standing), _link(site, found), *site.outcomes.values()] for site in found.sites]
-    print_table(["site", "standing", "link", *OUTCOMES], rows)
+    rows = [
+        [site.name, styled(site.standing), _link(site, found), site.in_model, *site.outcomes.values()]
+        for site in found.sites
+    ]
+    print_table(["site", "standing", "link", "in model", *OUTCOMES], rows)
 
 
 def _summary(found: "Status") -> dict[str, str | None]:
     rolled_back = f"; the model is that of round {found.model_round}" if found.model_round != found.round else ""
     strength = None if found.watermark_strength is None else f"watermark strength {found.watermark_strength:.0%}"
     defence = [found.defence, found.defence_state, strength, "OBSERVING ONLY" if found.observe_only else None]
+    last = max(found.round, found.rounds)
     return {
         "Task": found.task + (f" with {found.model}" if found.model else ""),
-        "Round": f"{found.round} of {found.rounds}{', finished' if found.finished else ''}{rolled_back}",
+        "Round": f"{found.round} of {last}{', finished' if found.finished else ''}{rolled_back}",
         "Server": f"{found.address}, {found.activity or 'running' if found.serving else 'not running'}",
         "Defence": ", ".join(filter(None, defence)),
+        "Protection": found.protection if found.round else None,
+        "Withdrawal": _withdrawal(found),
         "Warning": str(found.advice) if found.advice else None,
         "Planting set": found.planting_set,
         "Accuracy": None if found.accuracy is None else f"{found.accuracy:.1%}",
@@ -55,6 +61,14 @@ def _summary(found: "Status") -> dict[str, str | None]:
         if found.held_out_loss is None
         else f"held-out loss {found.held_out_loss:.3f}{_weakest(found)}",
     }
+
+
+def _withdrawal(found: "Status") -> str | None:
+    healing = f"the model needs {found.healing} more rounds to heal" if found.healing else None
+    fixed = sum(site.in_model - site.withdrawable for site in found.sites)
+    since = f", as contributions count from round {found.sums_from}" if found.sums_from > 1 else ""
+    lasting = f"{fixed} updates in the model can be taken out only by a rollback{since}" if fixed else None
+    return "; ".join(filter(None, [healing, lasting]))
 
 
 def _weakest(found: "Status") -> str:
@@ -112,10 +126,11 @@ def _verdicts_csv(found: list["VerdictRecord"]) -> None:
     signals = sorted({signal for verdict in found for signal in verdict.scores})
     write_csv(
         sys.stdout,
-        columns + [f"{kind}_{signal}" for signal in signals for kind in ("score", "threshold")],
+        columns + [f"{kind}_{signal}" for signal in signals for kind in ("score", "threshold")] + ["withdrawn"],
         (
             [getattr(verdict, column) for column in columns]
             + [values.get(signal) for signal in signals for values in (verdict.scores, verdict.thresholds)]
+            + [verdict.withdrawn]
             for verdict in found
         ),
     )

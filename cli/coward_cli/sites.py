@@ -59,6 +59,17 @@ def quarantine(directory: Directory, name: Name, reason: Reason = "") -> None:
     say(f"{name} is {'now' if changed else 'already'} in quarantine.")
 
 
+def withdraw(directory: Directory, name: Name, reason: Reason = "") -> None:
+    """Quarantine a site, and take all that it has added out of the model. `release` lets it take part again.
+
+    Example: `coward withdraw fed site-a --reason "its labels were tampered with"`
+    """
+    from coward_server.admin import withdraw as withdrawing
+
+    for line in withdrawing.withdraw(open_folder(directory), name, reason):
+        say(line)
+
+
 def release(directory: Directory, name: Name, reason: Reason = "") -> None:
     """End a site's quarantine. Its earlier flags no longer count towards another.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -21,22 +22,53 @@ class Updates:
     decided: Any = field(default_factory=dict)
     """The history as this round's verdicts left it."""
 
+    @cached_property
     def norms(self) -> dict[str, float]:
         return {name: self.schema.distance(self.read(name), self.broadcast) for name in sorted(self.weights)}
 
 
 def mean(updates: Updates, step: float) -> State:
     """G + step * (weighted mean of the updates), for every tensor, running statistics included."""
-    return _combine(updates, step, dict.fromkeys(updates.weights, 1.0), median_buffers=False)
+    return _combine(updates, step, _fractions(updates.weights), median_buffers=False)
 
 
-def clipped_mean(updates: Updates, step: float, norms: Mapping[str, float], bound: float) -> State:
-    """Like `mean`, with each update clipped to `bound` and each buffer set by the coordinate median.
+def clipped_mean(updates: Updates, step: float, bound: float) -> State:
+    """Like `mean`, with each update clipped to `bound` and each buffer set by the coordinate median."""
+    return robust_sum(updates, step, clipped_shares(updates.weights, updates.norms, step, bound))
+
+
+def robust_sum(updates: Updates, step: float, shares: Mapping[str, float]) -> State:
+    """Adds each site's share of its update to the parameters. The buffers move by `step` times their median change.
 
     A norm over parameters does not limit running statistics, so their mean would let one site set them freely.
     """
-    scales = {name: bound / norm if norm > bound else 1.0 for name, norm in norms.items()}
-    return _combine(updates, step, scales, median_buffers=True)
+    return _combine(updates, step, {name: share / step for name, share in shares.items()}, median_buffers=True)
+
+
+def clipped_shares(
+    weights: Mapping[str, float], norms: Mapping[str, float], step: float, bound: float
+) -> dict[str, float]:
+    """The multiple of each update in a weighted mean, where none is longer than `bound`."""
+    return {
+        name: step * part * (bound / norms[name] if norms[name] > bound else 1)
+        for name, part in _fractions(weights).items()
+    }
+
+
+def capped(weights: Mapping[str, float], most: float) -> dict[str, float]:
+    """The heaviest are lowered until none has over this share of the whole, or all are equal."""
+    rest = sorted(weights.values())
+    cap, count = rest[-1], 0
+    while len(rest) > 1 and rest[-1] > most * (sum(rest) + count * rest[-1]):
+        rest.pop()
+        count += 1
+        cap = max(rest[-1], most * sum(rest) / (1 - count * most)) if count * most < 1 else rest[-1]
+    return {name: min(weight, cap) for name, weight in weights.items()}
+
+
+def _fractions(weights: Mapping[str, float]) -> dict[str, float]:
+    total = sum(weight for _, weight in sorted(weights.items()))
+    return {name: weight / total for name, weight in weights.items()}
 
 
 def by_coordinate(updates: Updates, step: float, choose: Callable[[Tensor], Tensor]) -> State:
@@ -55,9 +87,8 @@ def middle(ordered: Tensor) -> Tensor:
     return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
-def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, median_buffers: bool) -> State:
+def _combine(updates: Updates, step: float, fractions: Mapping[str, float], *, median_buffers: bool) -> State:
     origin = updates.broadcast
-    total = sum(weight for _, weight in sorted(updates.weights.items()))
     # Allocated once. Small tensors kept from each site would pin the heap between the large ones that come and go,
     # at a cost of up to half a model for each site.
     columns = {
@@ -79,7 +110,7 @@ def _combine(updates: Updates, step: float, scales: Mapping[str, float], *, medi
             if name in columns:
                 columns[name][row] = change
             else:
-                changes[name].add_(change, alpha=scales[site] * updates.weights[site] / total)
+                changes[name].add_(change, alpha=fractions[site])
 
     for row, site in enumerate(sorted(updates.weights)):  # a fixed order gives the same bytes however they arrived
         add(row, site)

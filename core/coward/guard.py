@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from coward.defence import Defence
-from coward.defences import build_method
+from coward.defence.contributions import Contributions
+from coward.defences import DEFAULT_CONTRIBUTION_GB, build_method
 from coward.errors import InputError, unknown
 from coward.network import Network, Preprocess
 from coward.states import State, StateView, snapshot
@@ -28,6 +29,8 @@ class Coward(Defence):
     `key` is a secret of at least 16 bytes. The planting set is generated from it, unless you give `planting_images`
     that are unlike the task's own, with or without `planting_labels`.
 
+    Each site's summed updates are kept in temporary files, within `contribution_gb`, so that they can be withdrawn.
+
     `settings` are the profile's own: `false_positive_budget` for `default`, and the fields of `PaperSettings` for
     `paper`.
     """
@@ -45,6 +48,7 @@ class Coward(Defence):
         planting_labels: Tensor | None = None,
         device: str | torch.device = "auto",
         server_step: float = 1.0,
+        contribution_gb: float = DEFAULT_CONTRIBUTION_GB,
         **settings: Any,
     ) -> None:
         if profile not in PROFILES:
@@ -52,7 +56,10 @@ class Coward(Defence):
         network = Network(model, input_shape=input_shape, num_classes=num_classes, preprocess=preprocess, device=device)
         options = {"planting_images": planting_images, "planting_labels": planting_labels, **settings}
         super().__init__(
-            network.schema, build_method(PROFILES[profile], network, key, options), server_step=server_step
+            network.schema,
+            build_method(PROFILES[profile], network, key, options),
+            server_step=server_step,
+            contributions=Contributions(network.schema, budget_gb=contribution_gb),
         )
         self._network = network
 

@@ -18,6 +18,8 @@ class Returns:
     states: Mapping[str, StateView]
     weights: Mapping[str, float]
     quarantined: Collection[str] = ()
+    withdrawing: Collection[str] = ()
+    """Sites whose contributions the operator wants taken out."""
 
 
 class Sites(Protocol):
@@ -51,7 +53,10 @@ class RoundResult:
     condition: str
     """The state that the defence was in when it judged this round."""
     seconds: dict[str, float]
-    doubts: Sequence[Doubt] = ()
+    doubts: Sequence[Doubt]
+    protection: dict[str, str]
+    withdrawn: dict[str, int]
+    """How many updates of each site were taken out of the model."""
 
 
 def run_round(
@@ -76,21 +81,25 @@ def run_round(
 
     with clock("inspect"):
         evidence = scored.evidence()
-        verdicts = defence.judge({name: evidence[name] for name in returns.states}, excluded=returns.quarantined)
+        unused = {name for name in returns.states if name in returns.quarantined or not returns.weights[name]}
+        verdicts = defence.judge({name: evidence[name] for name in returns.states}, excluded=unused)
 
     with clock("aggregate"):
-        passed = {
-            name: replace(verdict, flagged=False)
+        held, condition, protection, doubts = defence.sums, defence.condition, defence.protection, defence.doubts
+        if observe_only:
+            verdicts = {name: replace(verdict, withdrawn=False) for name, verdict in verdicts.items()}
+        enforced = {
+            name: replace(verdict, flagged=name in unused or (verdict.flagged and not observe_only))
             for name, verdict in verdicts.items()
-            if (observe_only or not verdict.flagged) and name not in returns.quarantined and returns.weights[name] > 0
         }
-        next_state = defence.aggregate(returns.states, passed, weights=returns.weights)
+        next_state = defence.aggregate(returns.states, enforced, weights=returns.weights)
+        defence.close_round()
+        for name in sorted(defence.sums.keys() & set(returns.withdrawing)):
+            next_state = defence.withdraw(name, next_state)
 
-    result = RoundResult(
-        next_state, verdicts, frozenset(passed), defence.condition, dict(clock.seconds), defence.doubts
-    )
-    defence.close_round()
-    return result
+    aggregated = frozenset(name for name, verdict in enforced.items() if not verdict.flagged)
+    withdrawn = {name: item.updates for name, item in held.items() if name not in defence.sums}
+    return RoundResult(next_state, verdicts, aggregated, condition, dict(clock.seconds), doubts, protection, withdrawn)
 
 
 class _Clock:

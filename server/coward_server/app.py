@@ -3,7 +3,7 @@
 import gc
 import logging
 import resource
-import signal
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -33,6 +33,7 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
 
         # These import torch, which a wrong setting or a second server should not have to wait for.
         from coward_server.metrics import Meter
+        from coward_server.rounds.commit import Committer
         from coward_server.rounds.driver import Driver
         from coward_server.rounds.inspector import Inspector
         from coward_server.transport.server import GrpcServer, bind_error
@@ -45,7 +46,10 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
             stack.enter_context(meter.exporting(folder.ledger, settings, clients))
         except OSError as error:
             raise bind_error("metrics_address", settings.metrics_address, error) from error
-        if folder.ledger.last_round() >= settings.rounds:
+        committer = Committer(folder, settings, inspector)
+        if folder.ledger.last_round() >= committer.last_round():
+            committer.withdraw()
+        if folder.ledger.last_round() >= committer.last_round():
             clients.finish()
         stack.enter_context(GrpcServer(folder, settings, _describe(folder), clients, meter).running())
         log.info(
@@ -54,10 +58,15 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         if settings.observe_only:
             log.warning("observe_only is on: flagged updates are aggregated too")
 
-        Driver(folder, settings, inspector, clients, meter).run(scoring)
-        _finish(folder, settings, clients)
-        while stay:
-            signal.pause()
+        while True:
+            Driver(folder, settings, inspector, clients, meter).run(scoring)
+            _finish(folder, settings, clients)
+            while stay and not folder.ledger.withdrawing():
+                time.sleep(0.5)
+            committer.withdraw()
+            if not stay:
+                return
+            clients.finished = folder.ledger.last_round() >= committer.last_round()
 
 
 def _allow_connections() -> None:

@@ -80,10 +80,12 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         settings, head, last = self._settings, self._ledger.head(), self._ledger.round(self._ledger.last_round())
         progress = max(self._started, datetime.fromisoformat(last.committed_at).timestamp())
         allowance = settings.gather_seconds + settings.deadline_seconds + settings.pace_seconds
+        rounds = settings.last_round(last.number, head.healing)
         for name, meaning, value in (
             ("round", "The last committed round.", last.number),
-            ("rounds", "The last round that will be run.", settings.rounds),
-            ("finished", "1 once the last round is committed.", last.number >= settings.rounds),
+            ("rounds", "The last round that will be run.", rounds),
+            ("finished", "1 once the last round is committed.", last.number >= rounds),
+            ("healing_rounds", "Rounds that the model still needs, after a withdrawal.", head.healing),
             ("quorum", "The fewest uploads that make a round.", settings.needed),
             ("observe_only", "1 if flagged updates are aggregated too.", settings.observe_only),
             ("clients_connected", "Sites connected now.", len(connected)),
@@ -141,6 +143,8 @@ class _LedgerCollector(prometheus_client.registry.Collector):
 
         present = family("connected", "1 while the site is connected.")
         quarantined = family("quarantined", "1 while the site is in quarantine.")
+        withdrawn = family("withdrawn", "1 while the site is withdrawn.")
+        holdings = self._ledger.holdings()
         flagged = family("flagged", "1 if the site's latest scored update was flagged.")
         recent = family("recent_flags", f"Flags on the site's latest {RECENT_ROUNDS} scored updates.")
         scores = family("score", "The site's latest score.", "signal")
@@ -149,9 +153,10 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             verdict = self._ledger.latest_verdict(site.name)
             present.add_metric([site.name], site.name in connected)
             quarantined.add_metric([site.name], site.quarantined)
+            withdrawn.add_metric([site.name], site.name in holdings and holdings[site.name].withdrawn)
             flagged.add_metric([site.name], bool(verdict and verdict.flagged))
             recent.add_metric([site.name], self._ledger.recent_flags(site.name, RECENT_ROUNDS))
             for metric, values in ((scores, verdict.scores), (thresholds, verdict.thresholds)) if verdict else ():
                 for signal, value in values.items():
                     metric.add_metric([site.name, signal], value)
-        yield from (present, quarantined, flagged, recent, scores, thresholds)
+        yield from (present, quarantined, withdrawn, flagged, recent, scores, thresholds)

@@ -102,7 +102,7 @@ save_file(state, sys.argv[1])
 for sites in (2, 40):
     weights = dict.fromkeys(map(str, range(sites)), 1.0)
     updates = aggregation.Updates(schema, state, lambda site: schema.conform(load_file(sys.argv[1])), weights)
-    aggregation.clipped_mean(updates, 1, weights, 1)
+    aggregation.clipped_mean(updates, 1, 1)
     print(int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0]) * 1024)
 """
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from coward.aggregation import Updates
+from coward.defence.contributions import Contributions, Sums, pack_sums, unpack_sums
 from coward.defence.method import Method, Planting
 from coward.defence.migrations import FORMAT_VERSION, migrate
 from coward.defence.verdict import Doubt, Evidence, Measured, Verdict, decode, encode
@@ -26,6 +27,17 @@ from coward.states import (
     unpack,
 )
 
+HEALING_ROUNDS = 4
+"""Of training, after a withdrawal. Accuracy dips, as the other sites' updates had been built on the withdrawn ones."""
+
+
+@dataclass(frozen=True)
+class _Holdings:
+    """Whose updates can be taken out of the model, and how many rounds of healing it still needs."""
+
+    sums: Sums = field(default_factory=dict)
+    healing: int = 0
+
 
 @dataclass(frozen=True)
 class _OpenRound:
@@ -34,18 +46,28 @@ class _OpenRound:
     digest: str
     prefix: str
     next_history: Any = None
+    next_holdings: _Holdings | None = None
+
+
+def saved_sums(saved: StateView) -> Sums:
+    """Those that a saved state names."""
+    return unpack_sums(saved["holdings/sums"]) if "holdings/sums" in saved else {}
 
 
 class Defence:
     """Carries a `Method` through rounds: plant, score, decide, aggregate."""
 
-    def __init__(self, schema: Schema, method: Method, *, server_step: float = 1.0) -> None:
+    def __init__(
+        self, schema: Schema, method: Method, *, server_step: float = 1.0, contributions: Contributions | None = None
+    ) -> None:
         if not 0 < server_step <= 1:
             raise InputError(f"server_step must be above 0 and at most 1, not {server_step}")
         self.schema = schema
         self._method = method
         self._step = server_step
         self._history = method.load_history({})
+        self._contributions = contributions or Contributions(schema)
+        self._holdings = _Holdings()
         self._round: _OpenRound | None = None
         self.watermark_strength: float | None = None
         """How well the latest broadcast holds the watermark, from 0 to 1."""
@@ -61,6 +83,27 @@ class Defence:
         return self._method.doubts((self._round and self._round.next_history) or self._history)
 
     @property
+    def protection(self) -> dict[str, str]:
+        """For each signal: nothing if it is at work on this model, or else why not."""
+        return self._method.protection(
+            self.watermark_strength, (self._round and self._round.next_history) or self._history
+        )
+
+    @property
+    def sums(self) -> Sums:
+        """The sites whose updates can be withdrawn."""
+        return self._latest.sums
+
+    @property
+    def healing(self) -> int:
+        """How many more rounds the model needs, to recover from a withdrawal."""
+        return self._latest.healing
+
+    @property
+    def _latest(self) -> _Holdings:
+        return (self._round and self._round.next_holdings) or self._holdings
+
+    @property
     def broadcast(self) -> State | None:
         """The open round's broadcast, if a round is open."""
         return None if self._round is None else self._as_given(self._round.planting.broadcast)
@@ -69,6 +112,8 @@ class Defence:
         """Opens a round, and returns the state to send to the sites. A round that is still open is abandoned."""
         before = snapshot(self.schema.conform(state))
         self.close_round()
+        if self._contributions.is_temporary:
+            self.prune()
         planting = self._method.plant(before, self._history)
         try:
             check_values(planting.broadcast | planting.secrets | {"strength": torch.tensor(planting.strength or 0.0)})
@@ -113,6 +158,7 @@ class Defence:
         verdicts, history = self._method.judge(scored, frozenset(excluded), current.planting, self._history)
         self._round = replace(current, next_history=history)
         calibrated = self.condition == "active"
+        verdicts |= {name: replace(verdicts[name], withdrawn=False) for name in verdicts.keys() - self._holdings.sums}
         return {
             name: verdicts.get(name) or Verdict(flagged=True, reason=str(item["problem"]), calibrated=calibrated)
             for name, item in named.items()
@@ -142,7 +188,8 @@ class Defence:
     ) -> State:
         """The next global state, from the sites whose verdict is not flagged. Sites weigh the same by default.
 
-        With nothing to aggregate, it is the state as it was before planting.
+        With nothing to aggregate, it is the state as it was before planting. Either way, the contribution of a site
+        whose verdict is `withdrawn` is subtracted.
         """
         current = self._open()
         passed = (name for name in states if name in verdicts and not verdicts[name].flagged)
@@ -150,32 +197,54 @@ class Defence:
         if not all(0 <= share < math.inf for share in shares.values()):
             raise InputError("weights must be finite, and not negative")
         shares = {name: share for name, share in shares.items() if share > 0}
-        if not shares:
-            return self._as_given(current.before)
-        broadcast, decided = current.planting.broadcast, current.next_history or {}
+        state, holdings = current.before, self._holdings
 
         def read(name: str) -> State:
             return self._with_frozen(self.schema.conform(states[name]))
 
-        combined = self._method.combine(
-            Updates(self.schema, broadcast, read, shares, decided), self._step, self._history
-        )
-        return self._as_given(self._with_frozen(combined))
+        if shares:
+            updates = Updates(self.schema, current.planting.broadcast, read, shares, current.next_history or {})
+            state = self._with_frozen(self._method.combine(updates, self._step, self._history))
+            holdings = _Holdings(self._sums_after(updates), max(0, holdings.healing - 1))
+        for name in sorted(name for name, verdict in verdicts.items() if verdict.withdrawn):
+            state, holdings = self._without(name, state, holdings)
+        self._round = replace(current, next_holdings=holdings)
+        return self._as_given(state)
+
+    def withdraw(self, name: str, state: StateView) -> State:
+        """`state`, the latest global one, less all that the site has added to it. A round that is open is closed.
+
+        The site's later updates are judged as any others are. Train on until `healing` is 0.
+        """
+        if name not in self.sums:
+            raise InputError(f"{name!r} has no contribution on record to withdraw")
+        plain, prefix = snapshot(self.schema.conform(state)), self.schema.prefix(state)
+        self.close_round()
+        plain, self._holdings = self._without(name, plain, self._holdings)
+        self._history = self._method.forget(name, self._history)
+        return {prefix + key: tensor for key, tensor in plain.items()}
 
     def close_round(self) -> None:
-        """Forgets the open round's tensors and keeps what it taught. `plant` does this too."""
+        """Forgets the open round's tensors and keeps what it learned. `plant` does this too."""
         if self._round is not None and self._round.next_history is not None:
             self._history = self._round.next_history
-        self._round = None
+        self._holdings, self._round = self._latest, None
 
-    def state_dict(self, *, models: bool = True) -> State:
-        """The history and the open round, as tensors that safetensors can save. The key is not among them.
+    def prune(self) -> None:
+        """Removes sums that are no longer needed. Whoever gave them a folder calls this, after saving the state."""
+        if self._latest is not self._holdings or self._holdings != _Holdings():
+            self._contributions.prune([*self._holdings.sums.values(), *self.sums.values()])
+
+    def state_dict(self, *, models: bool = True, sums: bool = True) -> State:
+        """The history, the contributions and the open round, as tensors that safetensors can save. Not the key.
 
         A caller that has the open round's `models` already may leave them out, and add them again before loading:
         the state that was planted in as `nest("before", ...)`, and the broadcast as `nest("broadcast", ...)`.
+        Without `sums`, the sites' contributions are only named, and must stay in their folder.
         """
         saved = {"version": torch.tensor(FORMAT_VERSION), "defence": pack(self._method.name)}
         saved |= {"fingerprint": pack(self._method.fingerprint), **self._saved("history", self._history)}
+        saved |= self._saved_holdings("holdings", self._holdings, sums)
         if self.watermark_strength is not None:
             saved["strength"] = torch.tensor(self.watermark_strength, dtype=torch.float64)
         if current := self._round:
@@ -183,6 +252,8 @@ class Defence:
             if models:
                 saved |= nest("before", current.before) | nest("broadcast", current.planting.broadcast)
             saved |= nest("secrets", current.planting.secrets) | self._saved("next-history", current.next_history)
+            if current.next_holdings:
+                saved |= self._saved_holdings("next-holdings", current.next_holdings, sums)
         return snapshot(saved)
 
     def load_state_dict(self, state: StateView) -> None:
@@ -198,9 +269,50 @@ class Defence:
             before, broadcast = (self.schema.conform(unnest(group, saved)) for group in ("before", "broadcast"))
             planting = Planting(broadcast, unnest("secrets", saved), strength)
             decided = self._method.load_history(unnest("next-history", saved)) if saved["decided"] else None
-            current = _OpenRound(before, planting, digest(broadcast), unpack(saved["prefix"]), decided)
+            current = _OpenRound(
+                before,
+                planting,
+                digest(broadcast),
+                unpack(saved["prefix"]),
+                decided,
+                self._loaded_holdings("next-holdings", saved),
+            )
         self._history = self._method.load_history(unnest("history", saved))
+        self._holdings = self._loaded_holdings("holdings", saved) or _Holdings()
         self._round, self.watermark_strength = current, strength
+
+    def _sums_after(self, updates: Updates) -> Sums:
+        """Once the budget is full, a site that has no sum yet gets none."""
+        sums, store = dict(self._holdings.sums), self._contributions
+        for name, share in sorted((self._method.shares(updates, self._step, self._history) or {}).items()):
+            if name in sums or len(sums) < store.most_sites:
+                sums[name] = store.add(sums.get(name), updates.read(name), updates.broadcast, share)
+        if sums:
+            store.sync()
+        return sums
+
+    def _without(self, name: str, state: State, holdings: _Holdings) -> tuple[State, _Holdings]:
+        if (taken := (sums := dict(holdings.sums)).pop(name, None)) is None:
+            return state, holdings
+        return self._contributions.subtract(taken, state), _Holdings(sums, HEALING_ROUNDS)
+
+    def _saved_holdings(self, group: str, holdings: _Holdings, whole: bool) -> State:
+        saved = nest(group, {"sums": pack_sums(holdings.sums), "healing": torch.tensor(holdings.healing)})
+        for item in holdings.sums.values() if whole else ():
+            saved |= nest(f"sums/{item.file}", self._contributions.read(item))
+        return saved
+
+    def _loaded_holdings(self, group: str, saved: State) -> _Holdings | None:
+        """A sum whose file has been pruned is no longer on record."""
+        if not (found := unnest(group, saved)):
+            return None
+        store, sums = self._contributions, {}
+        for name, item in unpack_sums(found["sums"]).items():
+            if total := unnest(f"sums/{item.file}", saved):
+                sums[name] = store.write(total, item.updates)
+            elif store.has(item):
+                sums[name] = item
+        return _Holdings(sums, int(found["healing"]))
 
     def _saved(self, group: str, history: Any) -> State:
         return {} if history is None else nest(group, self._method.save_history(history))

@@ -66,6 +66,18 @@ class Method:
     def combine(self, updates: Updates, step: float, history: Any) -> State:
         return aggregation.mean(updates, step)
 
+    def shares(self, updates: Updates, step: float, history: Any) -> dict[str, float] | None:
+        """For a method whose sites can be withdrawn: the multiple of each update that `combine` adds to the model."""
+        return None
+
+    def forget(self, site: str, history: Any) -> Any:
+        """The history once `site` has been withdrawn on request."""
+        return history
+
+    def protection(self, strength: float | None, history: Any) -> dict[str, str]:
+        """For each of its signals: nothing if it is at work on this model, or else why not."""
+        return {}
+
     def condition(self, strength: float | None, history: Any) -> str:
         """One of `coward.defences.CONDITIONS`."""
         return "off"

@@ -1,13 +1,38 @@
 """Every change to the format of a defence's saved state. Format 1 is the first release's."""
 
+import json
 from collections.abc import Callable
 
 from coward.errors import InputError
-from coward.states import State
+from coward.states import State, nest, pack, unnest, unpack
 
-MIGRATIONS: dict[int, Callable[[State], State]] = {}
+
+def _judge_by_sums(saved: State) -> State:
+    """Format 2. The history of `coward` keeps its calibration, norms and subspace. Its sums start empty.
+
+    Format 1 pooled all sites' moments, and no site's own can be taken out of those, so the reference starts empty too.
+    """
+    groups = ("history", "next-history") if unpack(saved["defence"]) == "coward" else ()
+    for group in groups:
+        if not (old := unnest(group, saved)):
+            continue
+        was = json.loads(unpack(old["notes"]))
+        baselines = {
+            signal: {"location": float(old[f"{signal}/level"]), "deviations": old[f"{signal}/deviations"].tolist()}
+            for signal in ("collision", "direction")
+            if f"{signal}/level" in old
+        }
+        notes = {"rounds": was["rounds"], "norms": old["norms"].tolist(), "baselines": baselines, "reference": []}
+        notes |= {"sites": {site: {} for site in was["record"]}, "sums": {}, "accepted": {}}
+        notes["doubts"] = [{"rounds_ago": ago, "site": site} for ago, site in was["doubts"]]
+        history = {"notes": pack(json.dumps(notes)), **nest("subspace", unnest("footprint", old))}
+        saved = {name: item for name, item in saved.items() if not name.startswith(f"{group}/")} | nest(group, history)
+    return saved
+
+
+MIGRATIONS: dict[int, Callable[[State], State]] = {2: _judge_by_sums}
 """By the format that each one makes, from the one before it."""
-FORMAT_VERSION = max(MIGRATIONS, default=1)
+FORMAT_VERSION = max(MIGRATIONS)
 
 
 def migrate(saved: State) -> State:

@@ -52,6 +52,8 @@ class Verdict:
     thresholds: dict[str, float] = field(default_factory=dict)
     suspected_class: int | None = None
     calibrated: bool = True
+    withdrawn: bool = False
+    """The site's earlier updates are taken out of the model in this round."""
 
 
 @dataclass(frozen=True, order=True)

@@ -35,6 +35,9 @@ GENERATED = "generated"
 """For `planting_data`: images made from the key."""
 CONDITIONS = ("off", "calibrating", "active", "weak")
 DEFAULT_BUDGET = 0.02
+DEFAULT_CONTRIBUTION_GB = 4.0
+DEFAULT_HEALING_ROUNDS = 10
+"""The most that are added to a run, so that it does not end on a withdrawal."""
 WEAK_BELOW = 0.5
 
 

@@ -1,7 +1,9 @@
-"""`coward`: a watermark made from the key, thresholds learned from the federation, and clipped aggregation."""
+"""`coward`: a watermark made from the key, sites judged by all that they send, and clipped aggregation."""
 
+import math
 from collections.abc import Collection, Mapping
-from statistics import median_low
+from dataclasses import replace
+from statistics import median_high
 
 from torch import Tensor
 
@@ -9,69 +11,95 @@ from coward import aggregation
 from coward.aggregation import Updates
 from coward.defence import Doubt, Measured, Measurement, Method, Planting, Verdict
 from coward.defences import DEFAULT_BUDGET, is_weak
-from coward.detection.decision import FEW_SITES, Judgement, Panel
-from coward.detection.signals import record
-from coward.detection.signals.collision import Collision
-from coward.detection.signals.direction import Direction
+from coward.detection.detector import CALIBRATION_ROUNDS, FEW_SITES, SKETCH, WITHDRAWAL, Detector
+from coward.detection.parameters import Parameters
+from coward.detection.signals import COLLISION, CONTRIBUTION, DIRECTION, RECORD, SIZE, collision, contribution, size
+from coward.detection.sketches import Sketcher
 from coward.detection.state import History
-from coward.errors import InputError, check_names, check_number
+from coward.errors import check_names, check_number
 from coward.network import Network
 from coward.states import State
 from coward.watermark.keyed import Keyed
 from coward.watermark.secret import SecretWatermark
 from coward.watermark.subspace import TaskSubspace
 
-NORM_BOUND = 1.5  # times the median norm
-
 
 class Default(Method):
-    def __init__(self, watermark: SecretWatermark, subspace: TaskSubspace, panel: Panel) -> None:
+    def __init__(
+        self, network: Network, keyed: Keyed, watermark: SecretWatermark, parameters: Parameters, without: str | None
+    ) -> None:
         self.watermark = watermark
         self.planting_set = watermark.planting_set
         self.marks = watermark.marks
         self.fingerprint = watermark.fingerprint
-        self._subspace = subspace
-        self._panel = panel
+        self._subspace, self._sketcher, self._clip = (
+            TaskSubspace(network, keyed),
+            Sketcher(network, keyed),
+            parameters.clip,
+        )
+        self._unused = {without: "it is switched off"} if without else {}
+        if not self._sketcher.has_hidden_layers:
+            self._unused[DIRECTION] = "no hidden layer is trained"
+            if network.schema.frozen:
+                self._unused[COLLISION] = "a backdoor cannot collide with a watermark where only the head is trained"
+            if network.num_classes < contribution.FEWEST_CLASSES:
+                self._unused[CONTRIBUTION] = "the head of two classes shows no target"
+        self.plants = COLLISION not in self._unused
+        self._detector = Detector(parameters, self._unused)
 
     def load_history(self, saved: State) -> History:
-        return History.load(self._panel.signals, saved)
+        return History.load(saved)
 
     def save_history(self, history: History) -> State:
         return history.save()
 
     def plant(self, state: State, history: History) -> Planting:
-        return self.watermark.plant(state, history.subspace, history.rounds)
+        return self.watermark.plant(state, history.subspace, history.rounds) if self.plants else Planting(state)
 
     def measure(self, state: State, planting: Planting, history: History) -> Measurement:
-        readings = {
-            signal.name: signal.measure(state, planting, history.memories[signal.name])
-            for signal in self._panel.signals
-        }
-        suspected = (reading.suspected_class for reading in readings.values() if reading.suspected_class is not None)
-        sketches = {name: reading.sketch for name, reading in readings.items()}
-        return Measurement(
-            scores={name: reading.score for name, reading in readings.items() if reading.score is not None},
-            suspected_class=next(suspected, None),
-            sketches=sketches | {TaskSubspace.name: self._subspace.sketch(state, planting.broadcast)},
-        )
+        sent, returned = self.watermark.compare(planting, state)
+        sketches = {SKETCH: self._sketcher(state, planting.broadcast, returned - sent)}
+        if not all(sketch.isfinite().all() for sketch in sketches[SKETCH].values()):
+            return Measurement({SIZE: math.nan})
+        if self.plants:
+            sketches[TaskSubspace.name] = self._subspace.sketch(state, planting.broadcast)
+        rise = collision.rise(sent, returned, self.watermark.planting_set.labels)
+        return Measurement({COLLISION: rise, SIZE: size.largest_change(state, planting.broadcast)}, sketches=sketches)
 
     def judge(
         self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: History
     ) -> tuple[dict[str, Verdict], History]:
-        judgement = Judgement(self._panel, history, evidence, excluded)
-        return judgement.verdicts(planting.strength), judgement.history(self._subspace)
+        notes = ["the watermark is weak"] * is_weak(planting.strength)
+        verdicts, history = self._detector.judge(evidence, excluded, history, notes)
+        passed = [site for site, item in evidence.items() if item["norm"] and site not in excluded]
+        sketches = [
+            evidence[site]["sketches"].get(TaskSubspace.name, {}) for site in passed if not verdicts[site].flagged
+        ]
+        return verdicts, replace(history, subspace=self._subspace.learn(history.subspace, sketches))
+
+    def shares(self, updates: Updates, step: float, history: History) -> dict[str, float]:
+        """No site's length or weight lets it outweigh all the others together."""
+        # Sites that send the broadcast back, or nearly, must not stop the rest.
+        pool = [norm for norm in updates.norms.values() if norm > 0]
+        pool += history.norms if len(pool) < FEW_SITES else []
+        weights = aggregation.capped(updates.weights, 1 / (1 + self._clip))
+        return aggregation.clipped_shares(weights, updates.norms, step, self._clip * median_high(pool or [0.0]))
 
     def combine(self, updates: Updates, step: float, history: History) -> State:
-        norms = updates.norms()
-        # Sites that send the broadcast back must not stop the rest.
-        pool = [norm for norm in norms.values() if norm > 0]
-        if len(pool) < FEW_SITES:
-            pool += history.norms
-        return aggregation.clipped_mean(updates, step, norms, NORM_BOUND * median_low(pool or [0.0]))
+        return aggregation.robust_sum(updates, step, self.shares(updates, step, history))
+
+    def forget(self, site: str, history: History) -> History:
+        return replace(history, reference=[entry for entry in history.reference if entry.site != site])
+
+    def protection(self, strength: float | None, history: History) -> dict[str, str]:
+        faults = {COLLISION: "the watermark has not taken"} if is_weak(strength) else {}
+        if len(history.model.sites) < FEW_SITES:
+            faults |= dict.fromkeys((DIRECTION, CONTRIBUTION), f"it takes {FEW_SITES} sites to tell which is apart")
+        return dict.fromkeys((COLLISION, DIRECTION, CONTRIBUTION, WITHDRAWAL), "") | faults | self._unused
 
     def condition(self, strength: float | None, history: History) -> str:
         """The watermark is planted a little at a time, so it counts as weak only once the rest is ready."""
-        if not history.calibrated:
+        if history.rounds < CALIBRATION_ROUNDS:
             return "calibrating"
         return "weak" if is_weak(strength) else "active"
 
@@ -88,16 +116,9 @@ def build(
     planting_labels: Tensor | None = None,
     without: str | None = None,
 ) -> Default:
-    """`without` leaves out one signal, for an ablation."""
+    """`without` leaves out one signal, or withdrawal, for an ablation."""
     check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
-    check_names("signal", [without] if without else [], [Collision.name, Direction.name, record.NAME])
+    check_names("signal", [without] if without else [], [COLLISION, DIRECTION, CONTRIBUTION, RECORD, WITHDRAWAL])
     keyed = Keyed(key)
     watermark = SecretWatermark(network, keyed, planting_images, planting_labels)
-    signals = [
-        item for item in (Collision(watermark), Direction(network, keyed)) if item.applies and item.name != without
-    ]
-    if not signals:
-        raise InputError(f"without {without}, no signal applies to this model")
-    return Default(
-        watermark, TaskSubspace(network, keyed), Panel(signals, without != record.NAME, false_positive_budget)
-    )
+    return Default(network, keyed, watermark, Parameters(budget=false_positive_budget), without)

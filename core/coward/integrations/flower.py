@@ -1,14 +1,16 @@
 """Coward as a Flower strategy. The clients stay as they are."""
 
+import inspect
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import FedAvg
+from flwr.serverapp.strategy import FedAvg, Result
 
 from coward.defence import Verdict
+from coward.defences import DEFAULT_HEALING_ROUNDS
 from coward.guard import Coward
 from coward.states import State
 
@@ -21,17 +23,33 @@ class CowardStrategy(FedAvg):
     Nodes weigh the same in the model, since a hostile one can claim any number of examples.
     """
 
-    def __init__(self, guard: Coward, **options: Any) -> None:
+    def __init__(self, guard: Coward, *, healing_rounds: int = DEFAULT_HEALING_ROUNDS, **options: Any) -> None:
         super().__init__(**options)
-        self.guard = guard
+        self.guard, self.healing_rounds, self._done = guard, healing_rounds, 0
         self.verdicts: dict[int, dict[int, Verdict]] = {}
         """By round, and then by node."""
+
+    def start(self, grid: Grid, initial_arrays: ArrayRecord, num_rounds: int = 3, *more: Any, **options: Any) -> Result:
+        """As `FedAvg`'s, and then up to `healing_rounds` more, while the model is healing from a withdrawal."""
+        given = inspect.signature(super().start).bind(grid, initial_arrays, num_rounds, *more, **options).arguments
+        self._done = 0
+        result = super().start(**given)
+        while self.guard.healing and self._done < num_rounds + self.healing_rounds:
+            added = super().start(**given | {"initial_arrays": result.arrays, "num_rounds": 1})
+            result.arrays = added.arrays or result.arrays
+            for name in ("train_metrics_clientapp", "evaluate_metrics_clientapp", "evaluate_metrics_serverapp"):
+                if metrics := getattr(added, name).get(1):
+                    getattr(result, name)[self._done] = metrics
+        if self.guard.healing:
+            log.warning("the model needs %d more rounds to heal from a withdrawal", self.guard.healing)
+        return result
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
+        self._done = max(server_round, self._done + 1)  # Flower counts each added round from 1 again
         broadcast = self.guard.plant(arrays.to_torch_state_dict())
-        return super().configure_train(server_round, ArrayRecord(broadcast), config, grid)
+        return super().configure_train(self._done, ArrayRecord(broadcast), config, grid)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -39,16 +57,17 @@ class CowardStrategy(FedAvg):
         answers = {str(reply.metadata.src_node_id): reply for reply in self._answers(replies)}
         states = _States(answers)
         verdicts = self.guard.inspect(states)
-        self.verdicts[server_round] = {int(node): verdict for node, verdict in verdicts.items()}
+        self.verdicts[self._done] = {int(node): verdict for node, verdict in verdicts.items()}
         for node, verdict in verdicts.items():
             if verdict.flagged:
                 log.warning("Coward left out node %s: %r", node, verdict.reason)
-        for doubt in self.guard.doubts:
-            log.warning("Coward now doubts node %s's update in round %d", doubt.site, server_round - doubt.rounds_ago)
+            if verdict.withdrawn:
+                log.warning("Coward took node %s's earlier updates out of the model", node)
         accepted = [answers[node] for node, verdict in verdicts.items() if not verdict.flagged]
         log.info("Coward is %s, and accepted %d of %d updates", self.guard.condition, len(accepted), len(answers))
         metrics = self._metrics(accepted, self.train_metrics_aggr_fn) or MetricRecord()
         metrics["coward-flagged"] = len(answers) - len(accepted)
+        metrics["coward-withdrawn"] = sum(verdict.withdrawn for verdict in verdicts.values())
         return ArrayRecord(self.guard.aggregate(states, verdicts)), metrics
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:

@@ -36,7 +36,7 @@ class RayScorer:
         """A function that starts to score a state against the open round, and how many of those may be pending."""
         ray, resources = self.ray, self.ray.cluster_resources()
         gpus = resources.get("GPU", 0) if self._gpus else 0
-        task, opened = self._task.options(num_gpus=int(gpus > 0)), ray.put(save(defence.state_dict()))
+        task, opened = self._task.options(num_gpus=int(gpus > 0)), ray.put(save(defence.state_dict(sums=False)))
         job = _Job(*self._build, uuid.uuid4().hex, opened, "cuda" if gpus else "cpu")
         room = min(MOST_PENDING, max(1, 2 * int(gpus or resources.get("CPU", 0))))
         return lambda name, state: task.remote(job, name, save(snapshot(state))), room

@@ -5,6 +5,8 @@ from torch import Tensor
 from coward.network import Network
 from coward.states import StateView
 
+_FACTORS = (("lora_A", "lora_B"), ("lora_a", "lora_b"), ("lora_down", "lora_up"))
+
 
 def matrices(network: Network) -> dict[str, tuple[int, int]]:
     """The shapes of the trainable ones."""
@@ -28,3 +30,16 @@ def unit(matrix: Tensor) -> Tensor:
         return matrix
     matrix = matrix / largest
     return matrix / matrix.square().sum().sqrt()
+
+
+def adapters(network: Network) -> dict[str, str]:
+    """Each trainable low-rank adapter's first factor, with its second, under the names that LoRA's libraries use."""
+    shapes = matrices(network)
+    pairs = ((name, name.replace(down, up)) for name in shapes for down, up in _FACTORS if down in name)
+    return {down: up for down, up in pairs if up in shapes and shapes[up][1] == shapes[down][0]}
+
+
+def product_change(up: str, down: str, state: StateView, broadcast: StateView) -> Tensor:
+    """What an adapter's update does to its layer. Either factor alone can change with no effect at all."""
+    after, before = (item[up].flatten(1).float() @ item[down].flatten(1).float() for item in (state, broadcast))
+    return after - before

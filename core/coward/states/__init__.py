@@ -123,10 +123,10 @@ class Schema:
 
     def distance(self, state: StateView, origin: StateView) -> float:
         """The Euclidean norm of the update from `origin` to `state`, over parameters."""
-        return math.hypot(*(_distance(state[name], origin[name]) for name in self.tensors if name in self.parameters))
+        return math.hypot(*(distance(state[name], origin[name]) for name in self.tensors if name in self.parameters))
 
 
-def _distance(tensor: Tensor, origin: Tensor) -> float:
+def distance(tensor: Tensor, origin: Tensor) -> float:
     """In float32, unless the squares would overflow or vanish there."""
     if tensor.dtype == torch.float32:
         change = (tensor - origin).flatten()

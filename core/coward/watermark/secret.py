@@ -44,6 +44,7 @@ class SecretWatermark:
         self.fingerprint = fingerprint(keyed, drawn, images)
         self.planting_set = PlantingSet(drawn.images[:PLANTED], drawn.labels[:PLANTED], drawn.marked[:PLANTED])
         self._network = network
+        self._sent: tuple[Planting, int, Tensor] | None = None
 
     def plant(self, state: State, subspace: StateView, rounds: int) -> Planting:
         """`subspace` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
@@ -82,10 +83,13 @@ class SecretWatermark:
                 break
         optimiser.zero_grad()
 
-    @property
-    def batch_size(self) -> int:
-        """Logits can be compared only while this stays the same, as batch norm uses each batch's statistics."""
-        return min(PLANTED, self._network.largest_batch)
+    def compare(self, planting: Planting, state: StateView) -> tuple[Tensor, Tensor]:
+        """The planting set's logits under the broadcast and under `state`, taken in batches of one size."""
+        size, returned = self._network.largest_batch, self.logits(state)
+        if self._sent is None or self._sent[0] is not planting or self._sent[1] != size:
+            self._sent = planting, size, self.logits(planting.broadcast)
+        # Batch norm uses each batch's own statistics, and the batches shrink if the device runs out of memory.
+        return (self._sent[2], returned) if size == self._network.largest_batch else self.compare(planting, state)
 
     def logits(self, state: StateView) -> Tensor:
         """Batch norm uses the planting set's own statistics, as in planting. Those in `state` play no part."""

@@ -27,4 +27,9 @@ ATTACKS = {
     "intermittent": "coward_lab.attacks.informed.intermittent:Intermittent",
     "ramping": "coward_lab.attacks.informed.ramping:Ramping",
     "cautious": "coward_lab.attacks.informed.cautious:Cautious",
+    "cancelling": "coward_lab.attacks.informed.cancelling:Cancelling",
+    "padding": "coward_lab.attacks.informed.padding:Padding",
+    "switching": "coward_lab.attacks.informed.switching:Switching",
+    "returning": "coward_lab.attacks.informed.returning:Returning",
+    "framing": "coward_lab.attacks.informed.framing:Framing",
 }

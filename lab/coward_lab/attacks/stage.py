@@ -62,6 +62,14 @@ class Turn:
             state[name] = self.broadcast[name] + change.view_as(state[name])
         self.network.load(state)
 
+    def add_noise(self, share: float, generator: torch.Generator | None) -> None:
+        """Gaussian, in each parameter as a `share` of its own change."""
+        state = self.network.state()
+        for name in sorted(self.network.schema.parameters):
+            size = (state[name] - self.broadcast[name]).square().mean().sqrt()
+            state[name] += share * size * torch.randn(state[name].shape, generator=generator)
+        self.network.load(state)
+
     def honest_update(self, data: Images | None = None) -> Tensor:
         """What the honest recipe gives, by default on the attacker's shard. The loaded state is kept."""
         kept = self.network.state()

@@ -39,14 +39,18 @@ class Federation:
         if experiment.probe:
             self._probed = method.planting_set or environment.make_method("coward-paper", {}).planting_set
 
-    def run_until(self, last: int, checkpoint: Path, report: Report) -> None:
+    def run_until(self, last: int, checkpoint: Path, report: Report, *, healing_rounds: int = 0) -> None:
         """Continues from `checkpoint` if it exists, and leaves one there."""
         if checkpoint.exists():
             self._load(checkpoint)
+
+        def is_due() -> bool:
+            return len(self.record["curve"]) < last + (healing_rounds if self.defence.healing else 0)
+
         saved = time.monotonic()
-        for number in range(len(self.record["curve"]) + 1, last + 1):
-            report(self._round(number))
-            if number == last or time.monotonic() - saved > CHECKPOINT_SECONDS:
+        while is_due():
+            report(self._round(len(self.record["curve"]) + 1))
+            if not is_due() or time.monotonic() - saved > CHECKPOINT_SECONDS:
                 self._save(checkpoint)
                 saved = time.monotonic()
 
@@ -55,7 +59,7 @@ class Federation:
         sites = SimulatedSites(environment, self._experiment, number)
         self.defence.plant(self.state)
         planting_seconds = time.perf_counter() - start
-        statistics = unnest("secrets", self.defence.state_dict(models=False)) if self._probed else {}
+        statistics = unnest("secrets", self.defence.state_dict(models=False, sums=False)) if self._probed else {}
         result = run_round(self.defence, self.state, sites)
         self.state = result.state
         if number < self._experiment.attack_from:
@@ -68,6 +72,7 @@ class Federation:
             "watermark_strength": self.defence.watermark_strength,
         }
         row["flagged"] = [site for site, verdict in result.verdicts.items() if verdict.flagged]
+        row["withdrawn"] = sorted(result.withdrawn)
         self.record["curve"].append(row)
         defending = planting_seconds + result.seconds["inspect"] + result.seconds["aggregate"]
         spent = {"training": sites.training_seconds, "defence": defending, "rounds": time.perf_counter() - start}
@@ -77,7 +82,13 @@ class Federation:
     def _note_updates(self, number: int, sites: SimulatedSites, result: RoundResult, statistics: State) -> None:
         self.record["confusions"] = {}
         for site, verdict in result.verdicts.items():
-            row = {"round": number, "client": site, "flagged": verdict.flagged, **sites.facts[site]}
+            row = {
+                "round": number,
+                "client": site,
+                "flagged": verdict.flagged,
+                "withdrawn": verdict.withdrawn,
+                **sites.facts[site],
+            }
             row |= {"calibrated": verdict.calibrated, "suspected_class": verdict.suspected_class}
             row |= {f"score_{signal}": score for signal, score in verdict.scores.items()}
             row |= {f"threshold_{signal}": limit for signal, limit in verdict.thresholds.items()}

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from coward.defences import DEFAULT_HEALING_ROUNDS
 from coward.training import accuracy
 from coward_lab.results import Result
 from coward_lab.scoring import attack_scores, detection_rates, model_scores
@@ -35,7 +36,7 @@ def run_experiment(experiment: Experiment, work: Path, report: Report = lambda r
         with claimed(work / f"{_before_attack(environment)}.safetensors") as shared:
             federation.run_until(min(experiment.rounds, experiment.attack_from - 1), shared, report)
         with claimed(checkpoint := work / f"{tag(environment.fingerprint, experiment.table())}.safetensors"):
-            federation.run_until(experiment.rounds, checkpoint, report)
+            federation.run_until(experiment.rounds, checkpoint, report, healing_rounds=DEFAULT_HEALING_ROUNDS)
         result = _conclude(environment, federation)
     result.summary["seconds"] = result.summary.get("seconds", {}) | {"last_start": time.monotonic() - start}
     result.summary.update(

@@ -10,7 +10,7 @@ from coward_lab.triggers.base import Setting, Trigger
 
 
 class Sine(Trigger):
-    def __init__(self, setting: Setting, *, amplitude: float = 0.12, stripes: int = 6) -> None:
+    def __init__(self, setting: Setting, *, amplitude: float = 0.2, stripes: int = 6) -> None:
         check_number("amplitude", amplitude, 0, 1)
         check_number("stripes", stripes, 1, 1000, whole=True)
         self._amplitude, self._stripes = amplitude, stripes

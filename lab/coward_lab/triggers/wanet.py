@@ -21,5 +21,5 @@ class Wanet(Trigger):
 class Warp(Wanet):
     """`warp`: the same by a few pixels, which a small model can learn."""
 
-    def __init__(self, setting: Setting, *, strength: float = 4.0, cells: int = 8) -> None:
+    def __init__(self, setting: Setting, *, strength: float = 6.0, cells: int = 8) -> None:
         super().__init__(setting, strength=strength, cells=cells)

@@ -14,7 +14,7 @@ from coward_server.storage.folder import Folder
 def back_up(folder: Folder, target: Path) -> int:
     """Copies `folder` to the new folder `target`, and returns the last round in the copy.
 
-    Kept evidence is left out. So is the open round, which a server that resumes from the copy plants again.
+    The open round is left out, and a server that resumes from the copy plants it again.
     """
     if target.exists():
         raise InputError(f"{target} already exists; name a new folder")
@@ -23,7 +23,7 @@ def back_up(folder: Folder, target: Path) -> int:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as aside:
         copy = Folder(Path(aside) / "copy")
-        live = {folder.open_round, folder.evidence, folder.checkpoints}
+        live = {folder.open_round, folder.contributions, folder.checkpoints}
 
         def changing(parent: str, names: list[str]) -> list[str]:
             paths = (Path(parent) / name for name in names)
@@ -44,7 +44,7 @@ def back_up(folder: Folder, target: Path) -> int:
 
 
 def _copy_record(folder: Folder, copy: Folder) -> None:
-    """The ledger and its checkpoints. Committed files never change, but the server may prune them meanwhile."""
+    """The ledger, its checkpoints and the sums. These files never change, but the server may prune them meanwhile."""
     source, destination = Checkpoints(folder), Checkpoints(copy)
 
     def copy_round(number: int) -> None:
@@ -56,8 +56,18 @@ def _copy_record(folder: Folder, copy: Folder) -> None:
     done = folder.ledger.last_round()
     for number in range(done + 1):
         copy_round(number)
+    _copy_sums(folder, copy)
     # The server's next commit waits for this short last step, so the head cannot be pruned before it is copied.
     with folder.ledger.transaction():
         for number in range(done + 1, folder.ledger.last_round() + 1):
             copy_round(number)
+        _copy_sums(folder, copy)
         folder.ledger.copy_to(copy.ledger.file)
+
+
+def _copy_sums(folder: Folder, copy: Folder) -> None:
+    copy.contributions.mkdir(0o700, exist_ok=True)
+    for file in folder.contributions.glob("[!.]*"):
+        if not (place := copy.contributions / file.name).exists():
+            with suppress(FileNotFoundError):
+                shutil.copy2(file, place)

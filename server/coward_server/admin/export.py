@@ -6,19 +6,29 @@ from concurrent.futures import Future
 from pathlib import Path
 from threading import Thread
 
-from coward.errors import InputError
+from coward.errors import CowardError, InputError
 from coward.io import atomic
+from coward_server.admin.assurance import advise, describe_protection
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import RoundRecord
 
 
 def export(
-    folder: Folder, file: Path, number: int | None = None, *, raw: bool = False, data: Path | None = None
-) -> tuple[int, str]:
-    """Writes a round's model, by default the current one. Returns that round's number, and a word on the watermark."""
+    folder: Folder,
+    file: Path,
+    number: int | None = None,
+    *,
+    raw: bool = False,
+    data: Path | None = None,
+    unhealed: bool = False,
+) -> tuple[int, list[str]]:
+    """Writes a round's model, by default the current one. Returns that round's number, and what to say of the model."""
     checkpoints = Checkpoints(folder)
     record = checkpoints.find(number)
     checkpoints.verify(record, guard=False)
+    if number is None and not unhealed:
+        _check_healed(folder, record)
     if file.is_dir():
         raise InputError(f"{file} is a folder; name a file, such as model.safetensors")
     if folder.owns(file):
@@ -31,7 +41,22 @@ def export(
     else:
         note = _write_clean(folder, record.number, file, data)
     folder.ledger.record("export", f"round {record.number}" + (", raw" if raw else ""))
-    return record.number, note
+    notes = [note, f"Protection: {describe_protection(record)}."]
+    if record.healing:
+        notes.append(f"Warning: the model needs {record.healing} more rounds to heal from a withdrawal.")
+    if advice := advise(folder, record.number):
+        notes.append(f"Warning: {advice}")
+    return record.number, notes
+
+
+def _check_healed(folder: Folder, record: RoundRecord) -> None:
+    if asked := folder.ledger.withdrawing():
+        raise CowardError(f"{', '.join(sorted(asked))} is yet to be withdrawn; let the server do so, or add --unhealed")
+    if record.healing:
+        raise CowardError(
+            f"the model needs {record.healing} more rounds to heal from a withdrawal; serve up to round "
+            f"{folder.ledger.last_round() + record.healing}, or add --unhealed"
+        )
 
 
 def _write_clean(folder: Folder, number: int, file: Path, data: Path | None = None) -> str:
@@ -48,22 +73,24 @@ def _write_clean(folder: Folder, number: int, file: Path, data: Path | None = No
 
 
 class FinalModel:
-    """Made once, when the first site asks for it. Used on the event loop alone."""
+    """Made when the first site asks for it. Used on the event loop alone."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._file: Future[Path] | None = None
+        self._number = 0
 
     def file(self) -> "Future[Path]":
-        if self._file is None:
-            self._file = Future()
+        if self._file is None or self._number != self._folder.ledger.head().number:
+            self._file, self._number = Future(), self._folder.ledger.head().number
             Thread(target=self._make, args=(self._file,), name="final model", daemon=True).start()
         return self._file
 
     def _make(self, result: "Future[Path]") -> None:
         file = self._folder.open_round / "final.safetensors"
         try:
-            _write_clean(self._folder, self._folder.ledger.head().number, file)
+            _check_healed(self._folder, head := self._folder.ledger.head())
+            _write_clean(self._folder, head.number, file)
             result.set_result(file)
         except Exception as error:
             result.set_exception(error)

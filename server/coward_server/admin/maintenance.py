@@ -7,6 +7,7 @@ from coward_server.config import toml
 from coward_server.config.settings import Settings
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import RoundRecord
 
 
 def change_settings(folder: Folder, assignments: Iterable[str]) -> list[str]:
@@ -26,4 +27,16 @@ def roll_back(folder: Folder, number: int, reason: str = "") -> None:
     record = checkpoints.find(number)
     with folder.held():
         checkpoints.verify(record)
-        folder.ledger.roll_back(number, reason)
+        summed = _withdrawable(folder, record)
+        with folder.ledger.transaction():
+            folder.ledger.roll_back(number, reason)
+            folder.ledger.set_withdrawable(summed)
+
+
+def _withdrawable(folder: Folder, record: RoundRecord) -> dict[str, int]:
+    from safetensors.torch import load_file
+
+    from coward.defence.lifecycle import saved_sums
+
+    sums = saved_sums(load_file(Checkpoints(folder).guard_file(record.number))) if record.guard_sha256 else {}
+    return {site: item.updates for site, item in sums.items() if (folder.contributions / item.file).exists()}

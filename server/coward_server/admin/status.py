@@ -1,11 +1,12 @@
 """Where a federation stands, read from its folder. The server need not be running."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
+from coward_server.admin.assurance import Advice, advise, describe_protection
 from coward_server.rounds.evaluations import summarise
-from coward_server.storage.doubts import Advice, standing_advice
 from coward_server.storage.folder import Folder
-from coward_server.storage.ledger.records import OUTCOMES
+from coward_server.storage.ledger.records import OUTCOMES, Holding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,14 +17,20 @@ class SiteStatus:
     connected: bool
     flagged: bool
     """On its latest scored update."""
+    withdrawn: bool
+    withdrawing: bool
+    """The operator has asked for it, and no round has done it yet."""
+    in_model: int
+    """The count of its updates that the current model holds."""
+    withdrawable: int
+    """How many of those can be taken out."""
     outcomes: dict[str, int]
     held_out_loss: float | None
 
     @property
     def standing(self) -> str:
-        return (
-            "revoked" if self.revoked else "quarantined" if self.quarantined else "flagged" if self.flagged else "good"
-        )
+        standings = ("revoked", "withdrawn", "withdrawing", "quarantined", "flagged")
+        return next((standing for standing in standings if getattr(self, standing)), "taking part")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +39,9 @@ class Status:
     """The last committed."""
     finished: bool
     rounds: int
+    """The last to be run, with any that healing adds."""
+    healing: int
+    """Rounds that the model still needs, after a withdrawal."""
     model_round: int
     """The round whose model is current. After a rollback it is below `round`."""
     serving: bool
@@ -41,6 +51,11 @@ class Status:
     address: str
     defence: str
     defence_state: str | None
+    protection: str
+    signals: dict[str, str]
+    """For each: nothing if it is at work on this model, or else why not."""
+    sums_from: int
+    """The first round whose updates were added to the sites' sums."""
     advice: Advice | None = None
     observe_only: bool
     watermark_strength: float | None
@@ -57,7 +72,8 @@ def read_status(folder: Folder) -> Status:
     with ledger.transaction(write=False):
         live = (serving and ledger.fact("activity")) or {}
         connected, counts = set(live.get("connected", ())), ledger.outcome_counts()
-        reported = summarise(ledger)
+        reported, summed = summarise(ledger), ledger.withdrawable()
+        holdings = defaultdict(Holding, ledger.holdings())
         sites = [
             SiteStatus(
                 name=site.name,
@@ -65,16 +81,25 @@ def read_status(folder: Folder) -> Status:
                 quarantined=site.quarantined,
                 connected=site.name in connected,
                 flagged=bool((verdict := ledger.latest_verdict(site.name)) and verdict.flagged),
+                withdrawn=holdings[site.name].withdrawn,
+                withdrawing=site.withdrawing,
+                in_model=holdings[site.name].in_model,
+                withdrawable=summed.get(site.name, 0),
                 outcomes={outcome: counts[site.name][outcome] for outcome in OUTCOMES},
                 held_out_loss=reported.losses.get(site.name),
             )
             for site in ledger.sites().values()
         ]
         head, last = ledger.head(), ledger.last_round()
+        rounds = settings.last_round(last, head.healing)
         return Status(
             round=last,
-            finished=last >= settings.rounds,
-            rounds=settings.rounds,
+            finished=last >= rounds,
+            rounds=rounds,
+            healing=head.healing,
+            protection=describe_protection(head, observe_only=settings.observe_only),
+            signals=head.protection,
+            sums_from=ledger.fact("sums_from") or 1,
             model_round=head.number,
             serving=serving,
             activity=live.get("doing"),
@@ -83,7 +108,7 @@ def read_status(folder: Folder) -> Status:
             address=settings.address,
             defence=settings.defence,
             defence_state=head.defence_state if head.defence == settings.defence else None,
-            advice=standing_advice(ledger),
+            advice=advise(folder),
             observe_only=settings.observe_only,
             watermark_strength=head.watermark_strength,
             planting_set=ledger.fact("planting_set"),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from coward.defences import DEFAULT_BUDGET, GENERATED, check_defence
+from coward.defences import DEFAULT_BUDGET, DEFAULT_CONTRIBUTION_GB, DEFAULT_HEALING_ROUNDS, GENERATED, check_defence
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, unknown
 from coward.io.config import flatten
@@ -155,6 +155,14 @@ class Settings(_Table):
         description="The share of honest updates that coward aims to flag, at most.",
     )
     observe_only: bool = Field(default=False, description="Record verdicts, and aggregate flagged updates too.")
+    healing_rounds: int = Field(
+        default=DEFAULT_HEALING_ROUNDS,
+        ge=0,
+        description="The most rounds to add, so that a run does not end on a withdrawal.",
+    )
+    contribution_gb: float = Field(
+        default=DEFAULT_CONTRIBUTION_GB, ge=0, le=1e6, description="Disk for the sums that let a site be withdrawn."
+    )
     server_step: float = Field(default=1.0, gt=0, le=1, description="The share of the mean update that is applied.")
     weighting: Literal["equal", "examples"] = Field(
         default="equal", description="equal, or examples: by the sites' own counts."
@@ -201,6 +209,10 @@ class Settings(_Table):
     def options(self) -> dict[str, Any]:
         """Those of the defence in force."""
         return self.options_for(self.defence)
+
+    def last_round(self, committed: int, healing: int) -> int:
+        """The number of the last round to run, after `committed` ones have left a model that needs `healing` more."""
+        return max(self.rounds, min(committed + healing, self.rounds + self.healing_rounds))
 
     def options_for(self, defence: str) -> dict[str, Any]:
         own = {"coward": {"false_positive_budget": self.false_positive_budget}, "coward-paper": vars(self.paper)}

@@ -14,7 +14,8 @@ class ClientManager:
     """Every method is brief and safe to call from any thread. Only `wait` blocks."""
 
     def __init__(self, rounds: int) -> None:
-        self._rounds = rounds
+        self.rounds = rounds
+        """The last to be run. Healing adds to it."""
         self._changed = threading.Condition()
         self._wakers: dict[str, Callable[[], object]] = {}
         self._collection: RoundUploads | None = None
@@ -50,7 +51,7 @@ class ClientManager:
                 return None
             return current.attempt, pb.Assignment(
                 broadcast=pb.BroadcastId(round=current.number, digest=current.digest),
-                rounds=self._rounds,
+                rounds=self.rounds,
                 config_json=current.config_json,
                 compact=current.compact,
                 seconds_left=max(0.0, current.deadline - time.monotonic()),

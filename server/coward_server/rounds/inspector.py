@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from coward.data import load_images
 from coward.defence import Defence
+from coward.defence.contributions import Contributions
 from coward.defences import GENERATED, PLANTING, build_method
 from coward.errors import InputError
 from coward.integrations.ray import connected
@@ -38,9 +39,9 @@ class _Blueprint:
     options: dict[str, Any]
     server_step: float
 
-    def build(self, network: Network) -> Defence:
+    def build(self, network: Network, contributions: Contributions | None = None) -> Defence:
         method = build_method(self.defence, network, self.key, self.options)
-        return Defence(network.schema, method, server_step=self.server_step)
+        return Defence(network.schema, method, server_step=self.server_step, contributions=contributions)
 
     def build_on(self, device: str) -> Defence:
         spec = self.spec
@@ -71,12 +72,18 @@ class Inspector:
                 raise InputError(f"validation_data: {error}") from error
 
         self._settings, self._blueprint = settings, _blueprint(folder, settings, self.network)
-        self.defence = self._blueprint.build(self.network)
+        self.defence = self._blueprint.build(
+            self.network, Contributions(self.network.schema, folder.contributions, settings.contribution_gb)
+        )
         if head.defence == settings.defence:
             try:
                 self.defence.load_state_dict(load_file(checkpoints.guard_file(head.number)))
             except InputError as error:
                 log.warning("the defence starts afresh: %s", error)
+        folder.ledger.set_withdrawable(self.withdrawable())
+
+    def withdrawable(self) -> dict[str, int]:
+        return {site: item.updates for site, item in self.defence.sums.items()}
 
     @contextmanager
     def scoring(self) -> Iterator[Callable[[Defence], Scoring]]:

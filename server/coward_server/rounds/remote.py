@@ -49,6 +49,7 @@ class RemoteSites:
         self._opened = self._resume()
         self._first = set(self._opened.sites) if self._opened else self._selection.choose(number)
         self.quarantined: set[str] = set()
+        self.withdrawing: set[str] = set()
         clients.doing = f"round {number}: planting"
 
     def exchange(self, broadcast: State) -> Iterator[tuple[str, StateView]]:
@@ -81,9 +82,13 @@ class RemoteSites:
 
     def returns(self) -> Returns:
         uploads = self.collection.uploads
-        self.quarantined = {name for name, site in self._ledger.sites().items() if site.quarantined}
+        sites = self._ledger.sites()
+        self.quarantined = {name for name, site in sites.items() if site.quarantined}
+        self.withdrawing = {name for name, site in sites.items() if site.withdrawing}
         states = storage.StateFiles({site: upload.file for site, upload in uploads.items()})
-        return Returns(states, {site: self._weight(upload) for site, upload in uploads.items()}, self.quarantined)
+        return Returns(
+            states, {site: self._weight(upload) for site, upload in uploads.items()}, self.quarantined, self.withdrawing
+        )
 
     def _arrivals(self, scored: dict[str, Upload]) -> Iterator[tuple[str, StateView]]:
         """Until every site has answered, or the deadline. Scoring stops at the deadline too, so that it is kept."""
@@ -133,7 +138,7 @@ class RemoteSites:
             number=self._number,
             sites=sorted(self._first),
             broadcast_sha256=self._store_broadcast(broadcast),
-            guard_sha256=storage.save(self._defence.state_dict(models=False), self._guard_file),
+            guard_sha256=storage.save(self._defence.state_dict(models=False, sums=False), self._guard_file),
             terms=self._terms(),
         )
         self._ledger.set_open_round(opened)

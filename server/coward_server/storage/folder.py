@@ -24,7 +24,7 @@ class Folder:
         self.key_file = self.root / "key"
         self.tls = self.root / "tls"
         self.checkpoints = self.root / "checkpoints"
-        self.evidence = self.root / "evidence"
+        self.contributions = self.root / "contributions"
         self.open_round = self.root / "open"
         self.spool = self.open_round / "uploads"
         self.ledger = Ledger(self.root / "ledger.sqlite")
@@ -42,7 +42,7 @@ class Folder:
 
     def parts(self) -> list[Path]:
         stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.ledger.file]
-        return [*stored, self.evidence, self.open_round, self._lock]
+        return [*stored, self.contributions, self.open_round, self._lock]
 
     def owns(self, path: Path) -> bool:
         return any(path.resolve().is_relative_to(part.resolve()) for part in self.parts())

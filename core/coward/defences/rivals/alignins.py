@@ -38,7 +38,7 @@ class AlignIns(PeerMethod):
         return Comparison(scores, scores >= self._radius)
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
-        return aggregation.clipped_mean(updates, step, norms := updates.norms(), median(norms.values()))
+        return aggregation.clipped_mean(updates, step, median(updates.norms.values()))
 
 
 def _deviation(values: Tensor) -> Tensor:

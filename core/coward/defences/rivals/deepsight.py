@@ -51,7 +51,7 @@ class DeepSight(PeerMethod):
         return Comparison(exceeding.quantile(0.5) / exceeding, flagged, {"bound": found["norm"].quantile(0.5)})
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
-        return aggregation.clipped_mean(updates, step, updates.norms(), float(updates.decided.get("bound", torch.inf)))
+        return aggregation.clipped_mean(updates, step, float(updates.decided.get("bound", torch.inf)))
 
     def _log_probabilities(self, state: StateView) -> Tensor:
         self.network.load(state)

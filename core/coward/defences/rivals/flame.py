@@ -29,9 +29,8 @@ class Flame(PeerMethod):
         return Comparison(angles.quantile(0.5, dim=1), flagged, {"bound": found["norm"].quantile(0.5)})
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
-        norms = updates.norms()
-        bound = float(updates.decided.get("bound", max(norms.values())))
-        state = aggregation.clipped_mean(updates, step, norms, bound)
+        bound = float(updates.decided.get("bound", max(updates.norms.values())))
+        state = aggregation.clipped_mean(updates, step, bound)
         generator = torch.Generator().manual_seed(int.from_bytes(self.keyed.tag(digest(state))[:7]))
         for name in sorted(updates.schema.parameters):
             state[name] += self._noise * bound * torch.randn(state[name].shape, generator=generator)

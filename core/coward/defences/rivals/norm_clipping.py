@@ -18,6 +18,5 @@ class NormClipping(Aggregator):
         self._bound = bound
 
     def combine(self, updates: Updates, step: float, history: StateView) -> State:
-        norms = updates.norms()
-        bound = median(norms.values()) if self._bound is None else self._bound
-        return aggregation.clipped_mean(updates, step, norms, bound)
+        bound = median(updates.norms.values()) if self._bound is None else self._bound
+        return aggregation.clipped_mean(updates, step, bound)

@@ -1,7 +1,5 @@
 """`noise-masking`: Gaussian noise hides the update's shape, at a `share` of each tensor's own change."""
 
-import torch
-
 from coward.errors import check_number
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
@@ -15,8 +13,4 @@ class NoiseMasking(Vanilla):
 
     def train(self, turn: Turn) -> None:
         self.descend(turn)
-        state = turn.network.state()
-        for name in sorted(turn.network.schema.parameters):
-            size = (state[name] - turn.broadcast[name]).square().mean().sqrt()
-            state[name] += self._share * size * torch.randn(state[name].shape, generator=turn.generator)
-        turn.network.load(state)
+        turn.add_noise(self._share, turn.generator)

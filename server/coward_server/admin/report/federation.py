@@ -10,14 +10,13 @@ from statistics import median
 from coward.io.pages import Table, write_page
 from coward.io.pictures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axes, picture
 from coward_server.admin import sites as site_admin
-from coward_server.admin.report.triggers import recovered_triggers
 from coward_server.admin.status import SiteStatus, read_status
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Event, RoundRecord, VerdictRecord
 
 PAGES = Path(__file__).with_name("pages")
 CHARTED_SITES = 40
-COLOURS = dict(zip(OUTCOMES, (BLUE, RED, ORANGE, PURPLE, GREY), strict=True))
+COLOURS = dict(zip(OUTCOMES, (BLUE, RED, ORANGE, PURPLE, GREY, GREEN), strict=True))
 # Scores, thresholds and the names of signals would show an attacker what to turn down.
 _TOLD_TO_A_SITE = {
     "accepted": "The update passed inspection.",
@@ -45,7 +44,6 @@ def report_federation(folder: Folder, file: Path) -> None:
         uncharted=sum(bool(items) for items in by_site.values()) - len(charted),
         scores={name: chart for name, items in charted.items() if (chart := _scores(items))},
         sites=_sites(sites),
-        triggers=recovered_triggers(folder),
         loss=picture([partial(_loss, losses)], size=(11, 2.2)) if (losses := ledger.losses()) else None,
         recall=Table(
             "Median recall at the sites",
@@ -65,11 +63,12 @@ def report_site(folder: Folder, name: str, file: Path) -> None:
     """Nothing about other sites, and nothing that helps evasion."""
     name = site_admin.find(folder, name).name
     verdicts = folder.ledger.verdicts(client=name)
+    in_model = folder.ledger.rounds_in_model(name)
     rows = [
         [
             str(item.round),
             item.outcome,
-            "yes" if item.aggregated and not item.undone else "no",
+            "yes" if item.round in in_model else "no",
             _TOLD_TO_A_SITE.get(item.outcome, item.reason),
         ]
         for item in verdicts
@@ -82,14 +81,14 @@ def report_site(folder: Folder, name: str, file: Path) -> None:
         counts=Counter(item.outcome for item in verdicts),
         tables=[
             Table("Updates", ["round", "outcome", "in the model", "reason"], rows),
-            Table("The operator's actions", ["time", "after round", "action"], actions),
+            Table("Actions", ["time", "after round", "action"], actions),
         ],
     )
 
 
 def _sites(sites: Sequence[SiteStatus]) -> Table:
-    rows = [[site.name, site.standing, *map(str, site.outcomes.values())] for site in sites]
-    return Table("Sites, the most flagged first", ["site", "standing", *OUTCOMES], rows)
+    rows = [[site.name, site.standing, str(site.in_model), *map(str, site.outcomes.values())] for site in sites]
+    return Table("Sites, the most flagged first", ["site", "standing", "updates in the model", *OUTCOMES], rows)
 
 
 def _finding(verdict: VerdictRecord, classes: Sequence[str]) -> list[str]:

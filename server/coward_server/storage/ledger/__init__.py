@@ -7,9 +7,10 @@ from coward_server.storage.ledger.evaluations import EvaluationLedger
 from coward_server.storage.ledger.records import TaskSpec
 from coward_server.storage.ledger.rounds import RoundLedger
 from coward_server.storage.ledger.sites import SiteLedger
+from coward_server.storage.ledger.withdrawals import WithdrawalLedger
 
 
-class Ledger(SiteLedger, RoundLedger, EvaluationLedger):
+class Ledger(SiteLedger, RoundLedger, EvaluationLedger, WithdrawalLedger):
     def task_spec(self) -> TaskSpec:
         return TaskSpec(**self.fact("subject"))
 

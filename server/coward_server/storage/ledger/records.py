@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-OUTCOMES = ("accepted", "flagged", "quarantined", "refused", "missing")
+OUTCOMES = ("accepted", "flagged", "quarantined", "refused", "missing", "empty")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +39,8 @@ class RoundRecord:
     watermark_strength: float | None = None
     accuracy: float | None = None
     undone: bool = False
+    healing: int = 0
+    protection: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,12 +55,14 @@ class VerdictRecord:
     thresholds: dict[str, float] = field(default_factory=dict)
     suspected_class: int | None = None
     calibrated: bool | None = None
+    withdrawn: bool = False
     undone: bool = False
 
     @property
     def explained(self) -> str:
         observed = " (aggregated: observe_only)" if self.flagged and self.aggregated else ""
-        return self.reason + observed + (" (undone by a rollback)" if self.undone else "")
+        withdrawn = " (its earlier updates were withdrawn)" if self.withdrawn else ""
+        return self.reason + observed + withdrawn + (" (undone by a rollback)" if self.undone else "")
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,21 @@ class SiteRecord:
     invited_at: str
     revoked: bool
     quarantined: bool
+    withdrawing: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holding:
+    """One site's part in a model."""
+
+    in_model: int = 0
+    """The count of its updates that the model holds."""
+    first_round: int | None = None
+    """Of the first that was aggregated."""
+    withdrawn: bool = False
+    """Until it is released, or an update of it is aggregated again."""
+    doubted: bool = False
+    """The model holds updates that it sent before the defence named it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,13 @@ import json
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 
 from coward_server.storage.ledger.database import Database
 from coward_server.storage.ledger.records import OpenRound, RoundRecord, VerdictRecord
 
-_VERDICTS = "SELECT verdicts.*, undone FROM verdicts JOIN rounds ON number = round"
+_VERDICTS = """SELECT verdicts.*, undone, updates NOT NULL AS withdrawn
+    FROM verdicts JOIN rounds ON number = round LEFT JOIN withdrawals USING (client, round)"""
 
 
 class RoundLedger(Database):
@@ -32,7 +33,8 @@ class RoundLedger(Database):
     def commit(self, record: RoundRecord, verdicts: Iterable[VerdictRecord] = ()) -> None:
         """The moment at which a round becomes real. Its checkpoint must already be on disk."""
         with self.transaction() as connection:
-            connection.execute("INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(record))
+            row = vars(record) | {"protection": json.dumps(record.protection)}
+            connection.execute(f"INSERT INTO rounds ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
             connection.executemany(
                 "INSERT INTO verdicts VALUES (:round, :client, :outcome, :reason, :flagged, :aggregated, :scores, "
                 ":thresholds, :suspected_class, :calibrated)",
@@ -77,7 +79,7 @@ class RoundLedger(Database):
 
 def _round(row: sqlite3.Row) -> RoundRecord:
     values = dict(row)
-    values["undone"] = bool(row["undone"])
+    values |= {"undone": bool(row["undone"]), "protection": json.loads(row["protection"])}
     return RoundRecord(**values)
 
 
@@ -85,6 +87,8 @@ def _verdict(row: sqlite3.Row) -> VerdictRecord:
     values = dict(row)
     values |= {name: json.loads(row[name]) for name in ("scores", "thresholds")}
     values |= {
-        name: bool(row[name]) for name in ("flagged", "aggregated", "calibrated", "undone") if row[name] is not None
+        name: bool(row[name])
+        for name in ("flagged", "aggregated", "calibrated", "undone", "withdrawn")
+        if row[name] is not None
     }
     return VerdictRecord(**values)

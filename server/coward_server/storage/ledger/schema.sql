@@ -1,14 +1,15 @@
 -- The ledger. Its user_version is the format version of the whole folder. Times are UTC, in ISO 8601.
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 
--- JSON values: subject, head, settings, planting_set, activity, open_round and doubt.
+-- JSON values: subject, head, settings, planting_set, activity, open_round, sums and sums_from.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE sites (
     name TEXT PRIMARY KEY,
     invited_at TEXT NOT NULL,
     quarantined INTEGER NOT NULL DEFAULT 0,
-    released_in INTEGER NOT NULL DEFAULT 0  -- flags up to this round no longer count towards quarantine
+    released_in INTEGER NOT NULL DEFAULT 0,  -- flags up to this round no longer count towards quarantine
+    withdrawing INTEGER NOT NULL DEFAULT 0  -- the operator has asked for it, and no round has done it yet
 );
 
 -- A site is revoked when it has no live token.
@@ -31,7 +32,9 @@ CREATE TABLE rounds (
     defence_state TEXT,
     watermark_strength REAL,
     accuracy REAL,
-    undone INTEGER NOT NULL DEFAULT 0
+    undone INTEGER NOT NULL DEFAULT 0,
+    healing INTEGER NOT NULL DEFAULT 0,  -- rounds that this model still needs after a withdrawal
+    protection TEXT NOT NULL DEFAULT '{}'  -- for each signal: nothing if it was at work, or else why not
 );
 
 CREATE TABLE verdicts (
@@ -48,6 +51,14 @@ CREATE TABLE verdicts (
     PRIMARY KEY (round, client)
 );
 CREATE INDEX verdicts_by_client ON verdicts (client, round, outcome, flagged);
+
+-- How many of a site's updates a round took out of the model.
+CREATE TABLE withdrawals (
+    round INTEGER NOT NULL REFERENCES rounds,
+    client TEXT NOT NULL REFERENCES sites,
+    updates INTEGER NOT NULL,
+    PRIMARY KEY (client, round)
+);
 
 CREATE TABLE evaluations (
     round INTEGER NOT NULL REFERENCES rounds,

@@ -16,10 +16,12 @@ def token_digest(token: str) -> str:
 class SiteLedger(Database):
     def sites(self) -> dict[str, SiteRecord]:
         """In the order of invitation."""
-        rows = self.query(f"SELECT name, invited_at, quarantined, {_LIVE} FROM sites ORDER BY rowid")
+        rows = self.query(f"SELECT name, invited_at, quarantined, withdrawing, {_LIVE} FROM sites ORDER BY rowid")
         return {
-            name: SiteRecord(name=name, invited_at=invited_at, quarantined=bool(quarantined), revoked=not live)
-            for name, invited_at, quarantined, live in rows
+            name: SiteRecord(
+                name=name, invited_at=invited_at, quarantined=bool(held), withdrawing=bool(asked), revoked=not live
+            )
+            for name, invited_at, held, asked, live in rows
         }
 
     def admitted(self) -> set[str]:
@@ -56,7 +58,11 @@ class SiteLedger(Database):
 
     def release(self, name: str, reason: str) -> None:
         with self.transaction():
-            self.change("UPDATE sites SET quarantined = 0, released_in = ? WHERE name = ?", self.last_round(), name)
+            self.change(
+                "UPDATE sites SET quarantined = 0, withdrawing = 0, released_in = ? WHERE name = ?",
+                self.last_round(),
+                name,
+            )
             self.record("release", reason, site=name)
 
     def recent_flags(self, name: str, rounds: int) -> int:

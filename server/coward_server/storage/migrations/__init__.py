@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 from coward.errors import InputError
 from coward_server.storage.ledger import Ledger
+from coward_server.storage.migrations.withdrawals import add_withdrawals
 
-MIGRATIONS: dict[int, Callable[[Ledger], None]] = {}
+MIGRATIONS: dict[int, Callable[[Ledger], None]] = {2: add_withdrawals}
 """By the format that each one makes, from the one before it."""
-FORMAT_VERSION = max(MIGRATIONS, default=1)
+FORMAT_VERSION = max(MIGRATIONS)
 
 
 def migrate(ledger: Ledger) -> None:

@@ -1,0 +1,33 @@
+"""Every number that the decision depends on."""
+
+from dataclasses import dataclass, field
+
+from coward.defences import DEFAULT_BUDGET
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    budget: float = DEFAULT_BUDGET
+    """The share of honest updates to flag, at most."""
+    least_scales: dict[str, float] = field(
+        default_factory=lambda: {"collision": 0.18, "direction": 0.09, "opposition": 0.15, "contribution": 0.08}
+    )
+    """Of each signal's log score. Sites that happen to agree must not narrow the margin to nothing."""
+    prior_sites: int = 25
+    """Among this many sites, the scale that their scores show counts as much as the least one."""
+    tail: int = 12
+    """The degrees of freedom of honest z-scores, once there are as many of them. Fewer widen the margin."""
+    window: int = 100
+    """The count of recent updates from which a scale is estimated."""
+    widest_offset: float = 8.0
+    """In scales: how far a permanent site may always lie above the others."""
+    fade: float = 0.7
+    """What a site's offset and its record keep from one of its rounds to the next."""
+    short_sum: float = 6.0
+    """The margin of a sum of n updates is wider by this over n squared."""
+    naming: float = 1.5
+    """Times the margin: a record above this names the site. It takes three rounds."""
+    ordinary: float = 1.5
+    """A z-score. An update below it joins the reference, and a withdrawn site comes back below it."""
+    clip: float = 1.5
+    """Times the median norm: the longest that an accepted update may be."""

@@ -1,0 +1,70 @@
+"""A small stand-in for an update: each layer's change, at unit length, and the change in the model's answers."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from coward.network import Network
+from coward.network.layers import adapters, change_of, matrices, product_change, unit
+from coward.states import State, StateView
+from coward.watermark.keyed import Keyed
+
+# A larger layer is projected to this size, and a deeper model sampled, so a sketch does not grow with the model.
+ROWS, COLUMNS, LAYERS = 64, 144, 16
+WHOLE = 288  # inputs: a projection blurs the first layers, where a trigger shows most
+HEAD_SIZE = 2**16
+
+HEAD, ANSWERS = "@head", "@answers"
+"""These two have a row for each class: the last layer's change, and the change in the logits of the planting set."""
+
+
+@dataclass(frozen=True)
+class _Layer:
+    name: str
+    up: str | None
+    """For an adapter, its second factor. `name` is its first."""
+    left: Tensor | None
+    right: Tensor | None
+
+    def sketch(self, state: StateView, broadcast: StateView) -> Tensor:
+        if self.up is None:
+            change = change_of(self.name, state, broadcast)
+        else:
+            change = product_change(self.up, self.name, state, broadcast)
+        change = change if self.left is None else self.left.T @ change
+        return unit(change if self.right is None else change @ self.right)
+
+
+class Sketcher:
+    def __init__(self, network: Network, keyed: Keyed) -> None:
+        def projection(purpose: str, size: int, most: int, whole: int) -> Tensor | None:
+            return torch.linalg.qr(keyed.uniform(purpose, size, most) - 0.5)[0] if size > whole else None
+
+        shapes, factors = matrices(network), adapters(network)
+        head = next((name for name in network.output_parameters() if name in shapes), None)
+        names = [name for name in shapes if name != head and name not in factors.values()]
+        chosen = torch.linspace(0, len(names) - 1, min(LAYERS, len(names))).round().long().tolist()
+        self._layers = {
+            name: _Layer(
+                name,
+                factors.get(name),
+                projection(f"rows {name}", shapes[factors.get(name, name)][0], ROWS, ROWS),
+                projection(f"columns {name}", shapes[name][1], COLUMNS, WHOLE),
+            )
+            for name in (names[index] for index in chosen)
+        }
+        self.has_hidden_layers = bool(self._layers)
+        if head:
+            most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
+            self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
+
+    def __call__(self, state: StateView, broadcast: StateView, answers: Tensor) -> State:
+        """`answers` is the change in the logits, with a row for each image."""
+        sketch = {key: layer.sketch(state, broadcast) for key, layer in self._layers.items()}
+        sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T.cpu())
+        return {key: tensor.half() for key, tensor in sketch.items()}
+
+
+def hidden_layers(sketch: StateView) -> list[str]:
+    return [key for key in sketch if key not in (HEAD, ANSWERS)]

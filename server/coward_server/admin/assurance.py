@@ -1,0 +1,68 @@
+"""What can be said for a model: which protection was at work, and whether it holds updates that are now in doubt.
+
+Status, report and export all say this in the same words. None of them ever calls a model clean.
+"""
+
+import shlex
+from dataclasses import dataclass
+
+from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import RoundRecord
+
+FLAGS_TO_DOUBT = 2  # in a row; honest sites get one now and then
+
+
+@dataclass(frozen=True)
+class Advice:
+    sites: list[str]
+    """Doubted, with updates in the model."""
+    roll_back_to: int
+    """The last round before the first of those."""
+    command: str
+    """It takes them out."""
+
+    def __str__(self) -> str:
+        return f"the model holds updates of {', '.join(self.sites)}, now in doubt; to take them out: {self.command}"
+
+
+def advise(folder: Folder, number: int | None = None) -> Advice | None:
+    """On round `number`'s model, or the current one."""
+    ledger = folder.ledger
+    with ledger.transaction(write=False):
+        sites, summed = ledger.sites(), ledger.withdrawable()
+        held = {
+            name: holding
+            for name, holding in sorted(ledger.holdings(number).items())
+            if holding.in_model
+            if holding.doubted
+            or holding.withdrawn
+            or sites[name].quarantined
+            or ledger.recent_flags(name, FLAGS_TO_DOUBT) == FLAGS_TO_DOUBT
+        }
+        if not held:
+            return None
+        before = ledger.round(min(holding.first_round or 0 for holding in held.values())).parent or 0
+        current = number in (None, ledger.head().number)
+
+    def command(verb: str, *words: str) -> str:
+        escape = ["--"] if words[0].startswith("-") and verb != "rollback" else []
+        return shlex.join(["coward", verb, str(folder.root), *escape, *words])
+
+    if current and all(summed.get(name) == holding.in_model for name, holding in held.items()):
+        steps = [command("withdraw", name) for name in held]
+    else:
+        steps = [command("quarantine", name) for name in held if not sites[name].quarantined]
+        steps.append(command("rollback", "--round", str(before)))
+    return Advice(list(held), before, " && ".join(steps))
+
+
+def describe_protection(record: RoundRecord, *, observe_only: bool = False) -> str:
+    """In the round that made this model."""
+    if record.defence is None:
+        return "no round has been run"
+    if record.defence_state == "off":
+        return "none: no update was inspected"
+    working = [signal for signal, fault in record.protection.items() if not fault]
+    parts = [f"at work: {', '.join(working) or 'no signal'}" if record.protection else f"that of {record.defence}"]
+    parts += [f"not {signal}, as {fault}" for signal, fault in record.protection.items() if fault]
+    return "; ".join(parts + ["nothing is enforced"] * observe_only)

@@ -1,0 +1,100 @@
+"""Making a round real, whole or not at all. A withdrawal that no round of training carries is a round of its own."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+from coward.rounds import RoundResult
+from coward.states import storage
+from coward_server.admin.assurance import advise
+from coward_server.config.settings import Settings
+from coward_server.rounds.inspector import Inspector
+from coward_server.storage.checkpoints import Checkpoints
+from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.database import now
+from coward_server.storage.ledger.records import EvaluationRecord, RoundRecord, VerdictRecord
+
+log = logging.getLogger(__name__)
+
+
+class Committer:
+    """For the process that holds the folder."""
+
+    def __init__(self, folder: Folder, settings: Settings, inspector: Inspector) -> None:
+        self._folder = folder
+        self._ledger = folder.ledger
+        self._checkpoints = Checkpoints(folder)
+        self._settings = settings
+        self._inspector = inspector
+
+    def last_round(self) -> int:
+        """The last to be run, as things stand."""
+        return self._settings.last_round(self._ledger.last_round(), self._ledger.head().healing)
+
+    def commit(
+        self,
+        result: RoundResult,
+        verdicts: Sequence[VerdictRecord] = (),
+        evaluations: Sequence[EvaluationRecord] = (),
+        *,
+        asked: Collection[str],
+    ) -> RoundRecord:
+        """The files go first. Until the ledger's one transaction names them, a restart takes no notice of them."""
+        inspector, ledger, number = self._inspector, self._ledger, self._ledger.last_round() + 1
+        defence = inspector.defence
+        record = RoundRecord(
+            number=number,
+            parent=ledger.head().number,
+            model_sha256=storage.save(result.state, self._checkpoints.model_file(number)),
+            guard_sha256=storage.save(defence.state_dict(sums=False), self._checkpoints.guard_file(number)),
+            defence=self._settings.defence,
+            defence_state=result.condition,
+            watermark_strength=defence.watermark_strength,
+            accuracy=inspector.accuracy(result.state),
+            healing=defence.healing,
+            protection=result.protection,
+            committed_at=now(),
+        )
+        doubted = sorted({doubt.site for doubt in result.doubts} - result.withdrawn.keys())
+        with ledger.transaction():
+            ledger.commit(record, verdicts)
+            ledger.add_evaluations(evaluations)
+            ledger.add_withdrawals(number, result.withdrawn, asked)
+            ledger.set_withdrawable(inspector.withdrawable())
+            for site in doubted:
+                ledger.record("doubt", "the defence named it, and its updates are still in the model", site=site)
+            self._quarantine_repeaters([verdict.client for verdict in verdicts if verdict.outcome == "flagged"])
+        inspector.state = result.state
+        defence.prune()
+        self._checkpoints.prune(self._settings.keep_checkpoints)
+        for site, count in result.withdrawn.items():
+            log.warning("withdrew %s: %d of its updates were taken out of the model", site, count)
+        if (doubted or result.withdrawn) and (advice := advise(self._folder)):
+            log.warning("%s", advice)
+        return record
+
+    def withdraw(self) -> bool:
+        """Does what the operator has asked for, with no training. Returns whether that made a round."""
+        defence, state, asked = self._inspector.defence, self._inspector.state, self._ledger.withdrawing()
+        withdrawn = {site: defence.sums[site].updates for site in sorted(asked & defence.sums.keys())}
+        for site in withdrawn:
+            state = defence.withdraw(site, state)
+        if withdrawn:
+            head = self._ledger.head()
+            result = RoundResult(state, {}, frozenset(), defence.condition, {}, (), head.protection, withdrawn)
+            self.commit(result, asked=asked)
+        elif asked:
+            self._ledger.add_withdrawals(self._ledger.last_round(), {}, asked)
+        return bool(withdrawn)
+
+    def _quarantine_repeaters(self, flagged: list[str]) -> None:
+        """The rule never shuts out most sites: they would more likely share a change than an attack."""
+        rule = self._settings.quarantine
+        for site in flagged if rule.flags and not self._settings.observe_only else ():
+            if (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
+                held = [item.quarantined for item in self._ledger.sites().values() if not item.revoked]
+                if 2 * (sum(held) + 1) > len(held):
+                    log.warning("%s stays out of quarantine, which would then hold most sites", site)
+                    continue
+                reason = f"{flags} flags in its latest {rule.rounds} rounds"
+                self._ledger.quarantine(site, reason)
+                log.warning("%s is in quarantine after %s; `coward release` ends it", site, reason)
