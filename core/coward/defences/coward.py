@@ -45,7 +45,7 @@ class Default(Method):
             if network.num_classes < contribution.FEWEST_CLASSES:
                 self._unused[CONTRIBUTION] = "the head of two classes shows no target"
         self.plants = COLLISION not in self._unused
-        self._detector = Detector(parameters, self._unused)
+        self._detector = Detector(parameters, self._sketcher.dense, self._unused)
 
     def load_history(self, saved: State) -> History:
         return History.load(saved)

@@ -3,7 +3,7 @@
     log score = the round's location + the site's offset + the signal's scale * z
 
 An update is flagged when a z-score passes the margin. A site is named, and so withdrawn, when the evidence of several
-rounds does: its contribution, or its record of z-scores. It comes back when its z-scores are ordinary again.
+rounds does: its contribution, or its record of z-scores. It comes back once its z-scores are ordinary.
 """
 
 import math
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from coward.detection.calibration import Baseline
 from coward.detection.parameters import Parameters
-from coward.detection.signals import CONTRIBUTION, RECORD, WITH_OFFSETS
+from coward.detection.signals import CONTRIBUTION, DIRECTION, RECORD, WITH_OFFSETS
 
 MOST_SITES = 10_000  # the most recent are remembered
 
@@ -24,7 +24,7 @@ class Site:
     unknown: float = 1.0
     """How little the offsets rest on. It fades with each accepted update."""
     records: dict[str, float] = field(default_factory=dict)
-    """A fading sum of its z-scores, which is itself a z-score."""
+    """A fading sum of its z-scores, in margins."""
     named: bool = False
 
 
@@ -49,6 +49,8 @@ class Finding:
     margins: dict[str, float]
     named: bool
     ordinary: bool
+    spared: bool = False
+    """Most sites would have been flagged, and the evidence against this one was the weaker."""
 
     @property
     def above(self) -> list[str]:
@@ -56,7 +58,7 @@ class Finding:
 
     @property
     def flagged(self) -> bool:
-        return self.named or bool(self.above)
+        return not self.spared and (self.named or bool(self.above))
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class _Fit:
         return log_score - self.location - min(offset, self.widest_offset)
 
     def z_score(self, log_score: float, offset: float, unknown: float) -> float:
-        return self.deviation(log_score, offset + unknown * self.widest_offset) / self.scale
+        return self.deviation(log_score, max(0.0, offset) + unknown * self.widest_offset) / self.scale
 
 
 def decide(
@@ -86,26 +88,26 @@ def decide(
     """The round's findings, and the model after it. An excluded site is judged, and has no effect on the others."""
     sites = {name: model.sites.get(name, Site()) for name in scored}
     counted = [name for name in scored if name not in excluded]
-    voters = [name for name in counted if not sites[name].named] or counted
     presence = len(scored) / len(model.sites | sites) if scored else 1.0
     fits = {
         signal: _fit(parameters, model, signal, votes, presence)
         for signal in parameters.least_scales
-        if (votes := [scored[name].log_scores[signal] for name in voters if signal in scored[name].log_scores])
+        if (votes := [scored[name].log_scores[signal] for name in counted if signal in scored[name].log_scores])
     }
     judged = {name: _judge(parameters, fits, sites[name], scored[name], records) for name in scored}
-    findings = {name: finding for name, (finding, _) in judged.items()}
+    findings = _spare_most({name: finding for name, (finding, _) in judged.items()}, len(model.sites | sites))
+    after = {name: _learn(parameters, fits, site, scored[name], findings[name]) for name, (_, site) in judged.items()}
 
     baselines = dict(model.baselines)
     for signal, fit in fits.items():
         deviations = [
-            fit.deviation(scored[name].log_scores[signal], sites[name].offsets.get(signal, 0))
+            fit.deviation(scored[name].log_scores[signal], max(0.0, sites[name].offsets.get(signal, 0)))
             for name in counted
             if signal in scored[name].log_scores and not findings[name].flagged
         ]
         baselines[signal] = baselines.get(signal, Baseline()).after(fit.location, deviations, parameters.window)
     absent = [item for item in model.sites.items() if item[0] not in scored]
-    remembered = [*absent, *((name, site) for name, (_, site) in judged.items())][-MOST_SITES:]
+    remembered = [*absent, *after.items()][-MOST_SITES:]
     return findings, Model(baselines, dict(remembered))
 
 
@@ -122,36 +124,56 @@ def _fit(parameters: Parameters, model: Model, signal: str, votes: list[float], 
 def _judge(
     parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored: Scored, with_records: bool
 ) -> tuple[Finding, Site]:
-    fade, found = parameters.fade, {signal: score for signal, score in scored.log_scores.items() if signal in fits}
+    """With the site, as far as it does not depend on the verdict."""
+    found = {signal: score for signal, score in scored.log_scores.items() if signal in fits}
     z_scores = {
         signal: fits[signal].z_score(score, site.offsets.get(signal, 0), site.unknown)
         for signal, score in found.items()
     }
     margins = {signal: fits[signal].margin for signal in found}
-    latest = [signal for signal in found if signal != CONTRIBUTION]
-    # One round counts for no more than the margin, so that a single wild update names nobody.
-    records = site.records | {
-        signal: fade * site.records.get(signal, 0)
-        + math.sqrt(1 - fade**2) * max(-1, min(z_scores[signal], margins[signal]))
-        for signal in latest
-    }
-    ordinary = max(z_scores.values(), default=0) < parameters.ordinary
-    named = site.named and not ordinary
-    if with_records and (rising := [signal for signal in latest if z_scores[signal] >= parameters.ordinary]):
-        worst = max(rising, key=lambda signal: records[signal] / margins[signal])
-        z_scores[RECORD], margins[RECORD] = records[worst], margins[worst]
-        named |= records[worst] > parameters.naming * margins[worst]
+    named = site.named and not all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
     if CONTRIBUTION in found:
         margins[CONTRIBUTION] *= 1 + parameters.short_sum / scored.summed**2
         named |= z_scores[CONTRIBUTION] > margins[CONTRIBUTION]
-    finding = Finding(z_scores, margins, named, ordinary)
+    ordinary = all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
 
-    offsets, unknown = site.offsets, site.unknown
+    # One round counts for no more than the margin, so that a single wild update names nobody. A site with unusual
+    # classes is a little apart in direction in every round, so there only what passes the margin adds up.
+    fade, records = parameters.fade, dict(site.records)
+    for signal in sorted(found.keys() - {CONTRIBUTION}):
+        share = max(-1 / margins[signal], min(1.0, z_scores[signal] / margins[signal]))
+        share = float(share == 1) if signal == DIRECTION else share
+        records[signal] = fade * records.get(signal, 0) + math.sqrt(1 - fade**2) * share
+    rising = [
+        signal for signal in records if signal in found and z_scores[signal] >= parameters.ordinary * margins[signal]
+    ]
+    if with_records and rising:
+        z_scores[RECORD], margins[RECORD] = max(records[signal] for signal in rising), parameters.record
+        named |= z_scores[RECORD] > parameters.naming
+    return Finding(z_scores, margins, named, ordinary), replace(site, records=records)
+
+
+def _spare_most(findings: dict[str, Finding], sites: int) -> dict[str, Finding]:
+    """Most sites are honest, so no more than half of the federation's are ever flagged."""
+
+    def strength(name: str) -> tuple[bool, float]:
+        finding = findings[name]
+        return finding.named, max((z / finding.margins[signal] for signal, z in finding.z_scores.items()), default=0)
+
+    flagged = sorted((name for name, finding in findings.items() if finding.flagged), key=strength, reverse=True)
+    return findings | {name: replace(findings[name], named=False, spared=True) for name in flagged[sites // 2 :]}
+
+
+def _learn(parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored: Scored, finding: Finding) -> Site:
+    fade = parameters.fade
     if not finding.flagged:
-        above = {signal: max(0.0, found[signal] - fits[signal].location) for signal in found if signal in WITH_OFFSETS}
-        offsets = {signal: fade * offsets.get(signal, now) + (1 - fade) * now for signal, now in above.items()}
-        unknown *= fade
-    elif finding.above == [CONTRIBUTION] and not site.named:
-        # The model is about to forget this site's images, and its past then says nothing of its next updates.
-        offsets, unknown = {}, 1.0
-    return finding, replace(site, offsets=offsets, unknown=unknown, records=records, named=named)
+        above = {signal: score - fits[signal].location for signal, score in scored.log_scores.items() if signal in fits}
+        offsets = {
+            signal: fade * site.offsets.get(signal, now) + (1 - fade) * now
+            for signal, now in above.items()
+            if signal in WITH_OFFSETS
+        }
+        return replace(site, offsets=offsets, unknown=fade * site.unknown, named=False)
+    # The model is about to forget a site that its contribution alone names, so its offsets say little of what follows.
+    forgotten = not site.named and finding.above == [CONTRIBUTION]
+    return replace(site, unknown=1.0 if forgotten else site.unknown, named=finding.named)

@@ -24,6 +24,8 @@ ROUNDS_KEPT = 8  # of norms, and of each site's accepted rounds
 @dataclass(frozen=True)
 class Detector:
     parameters: Parameters
+    dense: Collection[str] = ()
+    """The layers that are not convolutions."""
     without: Collection[str] = ()
     """Signals that are not used, and `WITHDRAWAL` if sites are only left out."""
 
@@ -45,7 +47,7 @@ class Detector:
         # While the reference is short, the round's own updates fill it up.
         entries = [entry for entry in past.reference if entry.site not in excluded]
         entries += [Entry(site, sketches[site]) for site in peers][: reference.MOST_UPDATES - len(entries)]
-        compared = compare(sketches, sums, peers, entries)
+        compared = compare(sketches, sums, peers, entries, self.dense)
         scored = {}
         for site, item in moved.items():
             found = {COLLISION: collision.log_score(item["scores"][COLLISION])} | compared[site].log_scores
@@ -75,8 +77,8 @@ class Detector:
             for signal in above or z_scores
         ]
         if finding.named and not above:
-            highest = max(z_scores, key=z_scores.__getitem__)
-            parts = [f"it was named earlier, and {highest} {z_scores[highest]:.1f} is not yet ordinary"]
+            parts = ["it was named earlier, and has yet to show that it is ordinary"]
+        parts += ["accepted, as most sites would otherwise be left out"] * finding.spared
         return Verdict(
             flagged=finding.flagged,
             withdrawn=finding.named and WITHDRAWAL not in self.without,

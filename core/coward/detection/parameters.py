@@ -10,7 +10,7 @@ class Parameters:
     budget: float = DEFAULT_BUDGET
     """The share of honest updates to flag, at most."""
     least_scales: dict[str, float] = field(
-        default_factory=lambda: {"collision": 0.18, "direction": 0.09, "opposition": 0.15, "contribution": 0.08}
+        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.085}
     )
     """Of each signal's log score. Sites that happen to agree must not narrow the margin to nothing."""
     prior_sites: int = 25
@@ -23,11 +23,13 @@ class Parameters:
     """In scales: how far a permanent site may always lie above the others."""
     fade: float = 0.7
     """What a site's offset and its record keep from one of its rounds to the next."""
-    short_sum: float = 6.0
+    short_sum: float = 8.0
     """The margin of a sum of n updates is wider by this over n squared."""
+    record: float = 1.15
+    """A record above this flags the update."""
     naming: float = 1.5
-    """Times the margin: a record above this names the site. It takes three rounds."""
-    ordinary: float = 1.5
-    """A z-score. An update below it joins the reference, and a withdrawn site comes back below it."""
+    """A record above this names the site. It takes three rounds."""
+    ordinary: float = 0.5
+    """Times the margin. An update below it joins the reference, and a named site comes back below it."""
     clip: float = 1.5
     """Times the median norm: the longest that an accepted update may be."""

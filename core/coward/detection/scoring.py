@@ -1,6 +1,6 @@
 """From a round's sketches to its log scores. These signals compare sites, so they wait for the whole round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -20,7 +20,11 @@ class Compared:
 
 
 def compare(
-    sketches: Mapping[str, State], sums: Mapping[str, Summed], peers: Sequence[str], entries: Sequence[Entry]
+    sketches: Mapping[str, State],
+    sums: Mapping[str, Summed],
+    peers: Sequence[str],
+    entries: Sequence[Entry],
+    dense: Collection[str],
 ) -> dict[str, Compared]:
     """`sums` include this round's `sketches`. `peers` are this round's sites that others may be compared with."""
     layers = next(iter(sketches.values()), {})
@@ -46,7 +50,7 @@ def compare(
 
     compared = {site: Compared() for site in sketches}
     for signal, scores in (
-        (DIRECTION, direction.log_scores(shares)),
+        (DIRECTION, direction.log_scores(shares, dense)),
         (OPPOSITION, opposition.log_scores(sketches, peers)),
     ):
         for site, score in scores.items():

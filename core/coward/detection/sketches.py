@@ -55,6 +55,7 @@ class Sketcher:
             for name in (names[index] for index in chosen)
         }
         self.has_hidden_layers = bool(self._layers)
+        self.dense = {name for name in self._layers if len(network.schema.tensors[name][0]) == 2}
         if head:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
             self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
