@@ -8,7 +8,6 @@ rest of this file deals the images out, poisons some, and measures the result.
 """
 
 import argparse
-import json
 import random
 import subprocess
 import sys
@@ -62,19 +61,6 @@ def serve(out: Path) -> None:
         coward("serve", out / "fed")
 
 
-def start_over_without_suspects(out: Path) -> None:
-    """The operator's part. A pretrained model takes a backdoor from the few updates that pass during calibration."""
-    fed = out / "fed"
-    status = json.loads(subprocess.check_output([*COWARD, "status", fed, "--json"]))
-    suspects = {site["name"] for site in status["sites"] if site["outcomes"]["flagged"] > status["rounds"] / 2}
-    if suspects := suspects.union(status["advice"]["sites"] if status["advice"] else ()):
-        for site in sorted(suspects):
-            coward("quarantine", fed, site)
-        coward("rollback", fed, "--round=0")
-        coward("set", fed, f"rounds={2 * status['rounds']}")
-        serve(out)
-
-
 def federate(given: argparse.Namespace) -> Path:
     fed, model = given.out / "fed", given.out / "model.safetensors"
     settings = [
@@ -87,8 +73,6 @@ def federate(given: argparse.Namespace) -> Path:
     for site in SITES:
         coward("invite", fed, site, "--out", given.out / f"{site}.invite")
     serve(given.out)
-    if not given.unattended:
-        start_over_without_suspects(given.out)
     coward("status", fed)
     coward("export", fed, model, "--data", given.out / "plain")
     return model
@@ -102,7 +86,6 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=200, help="images for each site")
     parser.add_argument("--defence", default="coward")
     parser.add_argument("--no-attack", action="store_true")
-    parser.add_argument("--unattended", action="store_true", help="no quarantine and no rollback")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for coward init")
     given = parser.parse_args()

@@ -41,6 +41,7 @@ ARGUMENTS = {
     "coward:Coward.score": "name state",
     "coward:Coward.decide": "evidence excluded",
     "coward:Coward.aggregate": "states verdicts weights",
+    "coward:Coward.withdraw": "name state",
     "coward:Coward.clean": "state images",
     "coward:Coward.state_dict": "self",
     "coward:Coward.load_state_dict": "state",
@@ -48,7 +49,7 @@ ARGUMENTS = {
     "coward:Coward.doubts.fget": "self",
     "coward:Task": "model input_shape classes preprocess",
     "coward:Task.network": "device",
-    "coward:Verdict": "flagged reason scores thresholds suspected_class calibrated",
+    "coward:Verdict": "flagged reason scores thresholds suspected_class calibrated withdrawn",
     "coward.data:load_images": "name shape classes split shard",
     "coward.tasks:load_task": "classes image_size",
     "coward.training:train": "rate",
@@ -62,7 +63,7 @@ COMMANDS = {
     "check": "--task --data --set",
     "demo": "--defence --seed --out",
     "events": "--json",
-    "export": "--round --raw --data",
+    "export": "--round --raw --data --unhealed",
     "init": "--task --set",
     "invite": "--out --replace",
     "join": "--data --task --save --no-evaluate --shard --seed --threads --check --retry-seconds --heartbeat-file",
@@ -78,13 +79,14 @@ COMMANDS = {
     "simulate": "--out --set --only --ray --workers",
     "status": "--json",
     "verdicts": "--site --round --json --csv",
+    "withdraw": "--reason",
 }
 RECIPE = "epochs batch_size optimiser rate schedule momentum weight_decay augmentation"
 SETTINGS = {
     "": """task model classes image_size initial_weights address listen metrics_address rounds clients_per_round quorum
         gather_seconds deadline_seconds pace_seconds linger_seconds defence false_positive_budget observe_only
         server_step weighting max_examples device update_bits ray_address seed validation_data planting_data
-        keep_checkpoints max_site_series defence_options""",
+        keep_checkpoints max_site_series defence_options healing_rounds contribution_gb""",
     "training": f"{RECIPE} extra",
     "quarantine": "flags rounds",
     "tls": "certificate private_key ca client_certificates",
@@ -94,7 +96,7 @@ EXPERIMENT_KEYS = {
     "": """task model classes image_size initial_weights data defence attack trigger attackers target rounds attack_from
         clients clients_per_round alpha variety seed planting_data update_bits probe study first_trigger first_target
         published device threads scale images test_images warm_epochs warm_rounds server_step defence_options
-        attack_options trigger_options""",
+        attack_options trigger_options quirks tune pretrain_on final_images""",
     "training": RECIPE,
     "attacker": "images epochs batch_size poisoned_share rate decay",
 }
@@ -105,7 +107,8 @@ LISTED = """digits mnist emnist fashion-mnist cifar10 cifar100 pixel patch blend
 METRICS = """round rounds finished clients_connected clients_admitted quorum defence_state watermark_strength
     model_accuracy client_loss class_recall observe_only round_updates updates client_flagged client_recent_flags
     client_connected client_quarantined client_score client_threshold round_phase_seconds transfer_bytes
-    progress_timestamp_seconds round_allowance_seconds certificate_expiry_timestamp_seconds clients_unreported"""
+    progress_timestamp_seconds round_allowance_seconds certificate_expiry_timestamp_seconds clients_unreported
+    client_withdrawn healing_rounds"""
 
 
 @pytest.mark.parametrize("module", IMPORTS)

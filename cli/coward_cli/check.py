@@ -47,6 +47,9 @@ def _show(found: "Findings") -> None:
     say(f"Model      {found.parameters:,} parameters, {found.trainable:,} trainable; {size} each way for each site")
     if found.watermark_strength is not None:
         say(f"Watermark  holds {found.watermark_strength:.0%}")
+    for signal, fault in found.protection.items():
+        if fault:
+            say(f"Not used   {signal}, as {fault}")
     if figures:
         say(f"Rehearsal  {figures['sites']} sites on {figures['images']} images, to accuracy {figures['accuracy']:.0%}")
         say(f"Backdoor   works on {figures['backdoor_success']:.0%} of images in the attacker's model")
@@ -58,7 +61,8 @@ def _show(found: "Findings") -> None:
         say(f"A round    {found.defence_seconds:.1f} s of defence, and {figures['training_seconds']:.1f} s of training")
     else:
         say(f"Planting   {found.defence_seconds:.1f} s")
-    verdict = "The defence works on this model." if figures else "The model is valid, and takes the watermark."
+    valid = "The model is valid" + ("." if found.watermark_strength is None else ", and takes the watermark.")
+    verdict = "The defence works on this model." if figures else valid
     print()
     for line in [*(found.problems or [verdict]), *found.advice]:
         say(line)

@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from coward.defences import check_defence
-from coward.detection.signals import SIGNALS
+from coward.detection.signals import COLLISION, SIGNALS
 from coward_cli.printing import console, say
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def demo(
                 names = "".join(f"{name.replace('site-', '#'):>{_WIDTH}}" for name in plan.SITES)
                 screen.print(f"round accuracy backdoor{names} flagged by", style="bold")
             screen.print(_row(progress, attack_begins=progress.record.number == plan.ATTACK_FROM))
-            waiting.update(f"{progress.record.number} of {plan.ROUNDS} rounds done")
+            waiting.update(f"{progress.record.number} of {max(plan.ROUNDS, progress.record.number)} rounds done")
 
         result = run_demo(folder, processes, defence=defence, seed=seed, report=report)
     _conclude(result)
@@ -77,12 +77,15 @@ def _row(progress: "Progress", *, attack_begins: bool) -> Text:
     reasons = [verdict.reason for verdict in progress.verdicts if verdict.flagged]
     signals = [signal for signal in SIGNALS if any(f"{signal} " in reason for reason in reasons)]
     state = {"calibrating": "(calibrating)", "weak": "(weak watermark)"}.get(progress.record.defence_state or "")
+    if withdrawn := [verdict.client for verdict in progress.verdicts if verdict.withdrawn]:
+        return row.append(f" {', '.join(withdrawn)} is withdrawn", "bold")
     note = ", ".join(signals) or ("(the attack begins)" if attack_begins else state)
     return row.append(f" {note}" if note else "", "dim")
 
 
 def _cell(verdict: "VerdictRecord") -> str:
-    score = next((f"{score:.2f}" for score in verdict.scores.values()), "ok" if verdict.aggregated else "-")
+    digits = 1 if COLLISION in verdict.scores else 2  # a z-score, or a share
+    score = next((f"{score:z.{digits}f}" for score in verdict.scores.values()), "ok" if verdict.aggregated else "-")
     return f"!{score}" if verdict.flagged else score
 
 
@@ -95,6 +98,8 @@ def _conclude(result: dict[str, Any]) -> None:
     say(f"Attack success  {result['attack_success']:.1%}")
     attacks = result["rounds"] - first + 1
     say(f"Caught          {f'{attacker}, in {caught} of its {attacks} attacks' if caught else 'nobody'}")
+    withdrawals = [f"{item['site']} in round {item['round']}" for item in result["withdrawals"]]
+    say(f"Withdrawn       {', '.join(withdrawals) or 'nobody'}")
     say(f"False flags     {mistakes} ({result['false_positive_rate']:.1%} of honest updates)")
     if (result["planting_set"] or "").startswith("stand-in"):
         say(f"Planting set    {result['planting_set']}")

@@ -32,6 +32,8 @@ class Findings:
     trainable: int
     model_bytes: int
     watermark_strength: float | None
+    protection: dict[str, str]
+    """For each signal: nothing if it is at work on this model, or else why not."""
     defence_seconds: float
     """For a round. With no rehearsal, for planting alone."""
     rehearsal: dict[str, float] = field(default_factory=dict)
@@ -89,6 +91,7 @@ def _findings(network: Network, defence: Defence, seconds: float) -> Findings:
         trainable=sum(item.numel() for item in parameters if item.requires_grad),
         model_bytes=sum(tensor.nbytes for tensor in network.state().values()),
         watermark_strength=defence.watermark_strength,
+        protection=defence.protection,
         defence_seconds=seconds,
         problems=[weak] if is_weak(defence.watermark_strength) else [],
     )

@@ -76,8 +76,8 @@ def test_a_saved_state_of_another_key_or_a_later_release_is_refused():
     saved = guard_for(tasks.small()).state_dict()
     with pytest.raises(InputError, match="another key"):
         guard_for(tasks.small(), key=b"x" * 16).load_state_dict(saved)
-    with pytest.raises(InputError, match="format version 2"):
-        guard_for(tasks.small()).load_state_dict(saved | {"version": torch.tensor(2)})
+    with pytest.raises(InputError, match="format version 99"):
+        guard_for(tasks.small()).load_state_dict(saved | {"version": torch.tensor(99)})
 
 
 @pytest.mark.parametrize("profile", ["default", "paper"])

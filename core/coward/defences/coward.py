@@ -93,7 +93,7 @@ class Default(Method):
 
     def protection(self, strength: float | None, history: History) -> dict[str, str]:
         faults = {COLLISION: "the watermark has not taken"} if is_weak(strength) else {}
-        if len(history.model.sites) < FEW_SITES:
+        if history.rounds and len(history.model.sites) < FEW_SITES:
             faults |= dict.fromkeys((DIRECTION, CONTRIBUTION), f"it takes {FEW_SITES} sites to tell which is apart")
         return dict.fromkeys((COLLISION, DIRECTION, CONTRIBUTION, WITHDRAWAL), "") | faults | self._unused
 

@@ -28,7 +28,7 @@ class Parameters:
     record: float = 1.15
     """A record above this flags the update."""
     naming: float = 1.5
-    """A record above this names the site. It takes three rounds."""
+    """A record above this names the site. It takes three or four rounds."""
     ordinary: float = 0.5
     """Times the margin. An update below it joins the reference, and a named site comes back below it."""
     clip: float = 1.5

@@ -35,7 +35,8 @@ class CowardStrategy(FedAvg):
         self._done = 0
         result = super().start(**given)
         while self.guard.healing and self._done < num_rounds + self.healing_rounds:
-            added = super().start(**given | {"initial_arrays": result.arrays, "num_rounds": 1})
+            given.update(initial_arrays=result.arrays, num_rounds=1)
+            added = super().start(**given)
             result.arrays = added.arrays or result.arrays
             for name in ("train_metrics_clientapp", "evaluate_metrics_clientapp", "evaluate_metrics_serverapp"):
                 if metrics := getattr(added, name).get(1):

@@ -74,10 +74,11 @@ def run_demo(
     facts = {
         "defence": defence,
         "seed": seed,
-        "rounds": plan.ROUNDS,
+        "rounds": folder.ledger.last_round(),
         "planting_set": folder.ledger.fact("planting_set"),
     }
     facts |= {"attacker": plan.ATTACKER, "attack_from": plan.ATTACK_FROM, "flagged_rounds": flagged}
+    facts["withdrawals"] = [{"site": item.client, "round": item.round} for item in verdicts if item.withdrawn]
     whole = result | facts | {"seconds": round(time.monotonic() - start, 1)}
     atomic.write(out / "result.json", json.dumps(whole, indent=2).encode() + b"\n", atomic.PUBLIC)
     return whole

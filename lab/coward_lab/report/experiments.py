@@ -7,6 +7,7 @@ from coward.io.csv import save_rows
 from coward.io.pages import write_page
 from coward.io.pictures import picture
 from coward_lab.report.charts import panels
+from coward_lab.report.consortium import consortium
 from coward_lab.report.labels import labeller, order
 from coward_lab.report.runs import as_row, grouped
 from coward_lab.report.tables import beside_the_paper, scoreboards
@@ -30,7 +31,7 @@ def report_experiments(results: Mapping[str, Result], file: Path, advance: Calla
         seeds=sorted({row["seed"] for row in rows}),
         hardware=sorted({row["hardware"] for row in rows}),
         notes=sorted({note for result in results.values() for note in result.summary["notes"]}),
-        tables=scoreboards(rows) + beside_the_paper(rows),
+        tables=consortium(rows) + scoreboards(rows) + beside_the_paper(rows),
         pictures=pictures,
     )
     save_rows(file.with_suffix(".csv"), rows)

@@ -30,7 +30,7 @@ FIGURES = (
     "retention_unswitched",
     "bias",
 )
-_ABOUT_THE_RUN = ("run", "seed", "published", "notes", "hardware")
+_ABOUT_THE_RUN = ("run", "seed", "published", "notes", "hardware", "site_accuracy")
 _OF_THIS_MACHINE = ("data", "device", "threads", "classes")
 
 
@@ -53,7 +53,11 @@ def as_row(name: str, result: Result) -> Row:
         for key, value in keys.items()
         if key not in _OF_THIS_MACHINE and value is not None
     }
+    if "initial_weights" in row:
+        row["initial_weights"] = "/".join(Path(row["initial_weights"]).parts[-2:])
     row |= {f"seconds.{phase}": round(seconds, 1) for phase, seconds in summary["seconds"].items()}
+    if by_site := summary.get("site_accuracy"):
+        row["site_accuracy"] = " ".join(f"{figure:.4f}" for figure in by_site.values())
     return row | {"notes": "; ".join(summary["notes"]), "hardware": summary["hardware"]}
 
 

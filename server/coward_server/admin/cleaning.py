@@ -24,7 +24,8 @@ TOLERATED_LOSS = 0.02  # of accuracy
 def clean_state(folder: Folder, number: int, data: Path | None = None) -> tuple[State, str]:
     """Round `number`'s model, and a sentence on its watermark. `data`, or else `validation_data`, is measured on."""
     state = load_file(Checkpoints(folder).model_file(number))
-    used = {record.defence for record in folder.ledger.rounds() if record.number <= number}
+    rounds = [record for record in folder.ledger.rounds() if record.number <= number]
+    used = {record.defence for record in rounds if record.watermark_strength is not None}
     if not (planted := [name for name in ("coward", "coward-paper") if name in used]):
         return state, "No watermark was planted."
     settings, spec = folder.settings(), folder.ledger.task_spec()

@@ -17,7 +17,7 @@ def test_the_demo_catches_its_attacker(tmp_path):
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["accuracy"] >= 0.93 and result["attack_success"] <= 0.05
     assert result["true_positive_rate"] >= 0.9 and result["false_positive_rate"] <= 0.1
-    assert "Caught          site-6" in shown
+    assert "Caught          site-6" in shown and "site-6 is withdrawn" in shown
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ for cores, build in ((0, lambda device: defence), (1, lambda device: 1 / 0)):
         scoring = RayScorer(ray, build, patience=60 * cores or 1)(defence)
         for name in "abc":
             scoring.submit(name, broadcast)
-        assert scoring.evidence() == {name: defence.score(name, broadcast) for name in "abc"}
+        assert scoring.evidence() == {name: defence.measure(name, broadcast) for name in "abc"}
 """
 
 

@@ -95,6 +95,7 @@ def test_when_every_site_reports_no_examples_the_model_is_kept(federation):
     rig.site("a", examples=0), rig.site("b", examples=0)
     assert rig.serve().wait() == 0
     assert save(rig.model(1)) == save(rig.model(0))
+    assert rig.outcomes(1) == {"a": "empty", "b": "empty"}
 
 
 @pytest.mark.parametrize(("weighting", "moved"), [("equal", 0.5), ("examples", 0.75)])

@@ -12,6 +12,8 @@ from functools import partial
 import pytest
 from safetensors.torch import load_file, save
 
+from coward.detection.state import History
+from coward.states import unnest
 from coward_server.storage.checkpoints import Checkpoints
 from rig import PATIENCE, tasks, traps, until
 from rig.federation import nudge
@@ -23,6 +25,10 @@ def record(rig):
     return rounds, rig.ledger.verdicts()
 
 
+def judged_rounds(rig, number):
+    return History.load(unnest("history", load_file(Checkpoints(rig.folder).guard_file(number)))).rounds
+
+
 def test_a_kill_at_any_write_ends_as_if_there_had_been_none(federation):
     """Each life is a round long, and dies one point later than the last, until one gets through its round."""
     rig, calm = (federation(defence="coward", rounds=100, linger_seconds=0) for _ in range(2))
@@ -30,7 +36,7 @@ def test_a_kill_at_any_write_ends_as_if_there_had_been_none(federation):
     for count in itertools.count():
         before = rig.ledger.last_round()
         assert rig.serve(prepare=partial(traps.die_at_write, count)).wait() == -signal.SIGKILL
-        if rig.ledger.last_round() > before + 1 or count > 32:
+        if rig.ledger.last_round() > before + 1 or count > 48:
             break
     assert count > 20
 
@@ -56,7 +62,7 @@ def test_a_server_killed_in_round_3_resumes_it_and_no_training_is_repeated(feder
     assert rig.ledger.open_round() == opened
     restarted.set()
     assert (server.wait(), quick.result(PATIENCE), slow.result(PATIENCE)) == (0, [1, 2, 3, 4], [1, 2, 3, 4])
-    assert int(load_file(Checkpoints(rig.folder).guard_file(4))["history/collision/rounds"]) == 4
+    assert judged_rounds(rig, 4) == 4
 
 
 def test_sigterm_stops_cleanly_and_a_second_server_is_refused(federation, coward):
@@ -117,7 +123,7 @@ def test_a_damaged_checkpoint_is_named_with_the_way_back(federation, coward, kin
     assert coward("rollback", rig.root, "--round", 1).status == coward("set", rig.root, "rounds=3").status == 0
     rig.site("a")
     assert rig.serve().wait() == 0
-    assert int(load_file(Checkpoints(rig.folder).guard_file(3))["history/collision/rounds"]) == 2
+    assert judged_rounds(rig, 3) == 2
 
 
 def test_a_backup_of_a_running_federation_resumes(federation, coward, tmp_path):

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from torch import Tensor
+from torch.nn import functional
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
 
 
 def shares(white: Tensor) -> Tensor:
     """Each class's, from whitened sums with a row for each."""
-    lengths: Tensor = white.norm(dim=-1)
-    return lengths / lengths.norm(dim=-1, keepdim=True).clamp(min=1e-20)
+    return functional.normalize(white.norm(dim=-1), dim=-1)
 
 
 def raised(answers: Tensor) -> Tensor:

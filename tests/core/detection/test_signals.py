@@ -1,0 +1,126 @@
+"""The signals, through the library, on updates made up for the purpose."""
+
+import pytest
+import torch
+from torch import nn
+
+from coward import Coward
+from coward.detection.sketches import Sketcher
+from coward.network import Network
+from coward.watermark.keyed import Keyed
+from coward_lab.tuning import Adapted
+from rig import tasks
+
+SITES = "abcde"
+
+
+def guard_for(model, **options):
+    return Coward(model, input_shape=(1, 8, 8), num_classes=10, key=bytes(16), device="cpu", **options)
+
+
+def layered():
+    return nn.Sequential(nn.Conv2d(1, 32, 8), nn.Flatten(), nn.ReLU(), nn.Linear(32, 10))
+
+
+def honest(broadcast, size=1e-3):
+    """Along the first half of each layer's inputs."""
+
+    def change(tensor):
+        flat = size * torch.randn_like(tensor).flatten(1)
+        return (flat * (torch.arange(flat.shape[1]) < flat.shape[1] / 2)).view_as(tensor)
+
+    return {name: tensor + change(tensor) if tensor.dim() > 1 else tensor.clone() for name, tensor in broadcast.items()}
+
+
+def play(guard, state, rounds, alter=lambda number, states, broadcast: None, sites=SITES):
+    history = []
+    for number in range(1, rounds + 1):
+        broadcast = guard.plant(state)
+        states = {site: honest(broadcast) for site in sites}
+        alter(number, states, broadcast)
+        history.append(guard.inspect(states))
+        state = guard.aggregate(states, history[-1])
+    return history, state
+
+
+def flagged(verdicts):
+    return [site for site, verdict in verdicts.items() if verdict.flagged]
+
+
+def test_a_push_that_one_update_gets_away_with_shows_in_the_sum_and_names_its_class():
+    def push(number, states, broadcast):
+        states["c"]["3.weight"][7, 20:] += 4e-4
+
+    model = layered()
+    history, _ = play(guard_for(model), model.state_dict(), 10, push)
+    assert flagged(history[0]) == [] and flagged(history[-1]) == ["c"]
+    assert history[-1]["c"].suspected_class == 7 and sum(item["c"].withdrawn for item in history) == 1
+
+
+def test_a_site_is_never_compared_with_its_own_past():
+    def new_input(number, states, broadcast):
+        states["e"]["0.weight"][3, 0, 7, 7] += 0.004
+
+    model = layered()
+    history, _ = play(guard_for(model, without="withdrawal"), model.state_dict(), 12, new_input)
+    assert flagged(history[-1]) == ["e"] and not any(item["e"].withdrawn for item in history)
+
+
+def test_longer_training_along_the_usual_inputs_is_no_new_direction():
+    def longer(number, states, broadcast):
+        states["a"] = honest(broadcast, 1e-3 * (1 + 9 * (number > 10)))
+
+    model = layered()
+    history, _ = play(guard_for(model), model.state_dict(), 12, longer)
+    assert history[-1]["a"].scores["direction"] < 1.5
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "sites"), [("1.running_var", 1e30, "ab"), ("0.weight", 1e30, SITES), ("4.bias", -3e38, SITES)]
+)
+def test_a_change_beyond_any_training_is_flagged_in_the_first_round_and_harms_nothing(name, value, sites):
+    def spoil(number, states, broadcast):
+        states["a"] = broadcast | {name: torch.full_like(broadcast[name], value)}
+
+    model = tasks.small()
+    (verdicts,), state = play(guard_for(model), model.state_dict(), 1, spoil, sites)
+    assert flagged(verdicts) == ["a"] and state[name].abs().max() < 10
+
+
+def test_an_untouched_model_is_told_from_one_whose_statistics_changed():
+    def idle(number, states, broadcast):
+        states.update(a=broadcast, b=broadcast | {"1.running_mean": broadcast["1.running_mean"] + 1})
+
+    model = tasks.small()
+    (verdicts,), _ = play(guard_for(model), model.state_dict(), 1, idle)
+    assert "untouched" in verdicts["a"].reason and "running statistics" in verdicts["b"].reason
+
+
+def test_an_adapter_is_sketched_by_the_product_of_its_factors():
+    model = nn.Sequential(nn.Flatten(), Adapted(nn.Linear(64, 32).requires_grad_(False)), nn.Linear(32, 10))
+    nn.init.normal_(model[1].lora_B.weight)
+    network = Network(model, input_shape=(1, 8, 8), num_classes=10, device="cpu")
+    before, down, up = network.state(), "1.lora_A.weight", "1.lora_B.weight"
+
+    def sketch(state):
+        return Sketcher(network, Keyed(bytes(16)))(state, before, torch.zeros(4, 10))[down]
+
+    assert not sketch(before | {down: 2 * before[down], up: before[up] / 2}).any()
+    assert sketch(before | {up: 2 * before[up]}).shape == (32, 64)
+
+
+def test_where_only_the_head_trains_nothing_is_planted_and_the_guard_says_so():
+    model = layered()
+    model[0].requires_grad_(False)
+    guard = guard_for(model)
+    torch.testing.assert_close(guard.plant(model.state_dict()), dict(model.state_dict()), rtol=0, atol=0)
+    play(guard, model.state_dict(), 1)
+    assert guard.watermark_strength is None
+    assert [signal for signal, fault in guard.protection.items() if fault] == ["collision", "direction"]
+
+
+@pytest.mark.parametrize("signal", ["collision", "direction", "contribution"])
+def test_an_ablation_leaves_out_that_signal_alone(signal):
+    model = layered()
+    (verdicts,), _ = play(guard_for(model, without=signal), model.state_dict(), 1)
+    assert verdicts["a"].scores.keys() == {"collision", "direction", "opposition", "contribution"} - {signal}
