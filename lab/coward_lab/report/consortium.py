@@ -10,7 +10,7 @@ HEADINGS = ["attack", "from round", "success: attack-free", "undefended", "defen
 
 
 def consortium(rows: Sequence[Row]) -> list[Table]:
-    """One table for each federation. A cell has a figure for each seed, and the last two are of the worst honest site."""
+    """One table for each federation. A cell has a figure for each seed; the last two are the worst honest site's."""
     rows = sorted((row for row in rows if "quirks" in row), key=lambda row: (order(row), row["seed"]))
     attack = labeller(rows, "attack", "defence", always=["attack", "trigger"])
     defended = [row for row in rows if row["defence"] != "none"]
