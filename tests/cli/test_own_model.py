@@ -55,13 +55,13 @@ def test_weights_of_another_model_are_refused_and_leave_no_folder(coward, tmp_pa
 @pytest.mark.parametrize("profile", ["default", "paper"])
 def test_frozen_parameters_are_neither_planted_nor_changed(profile):
     model = tasks.small()
-    model[0].requires_grad_(False)
+    model[4].requires_grad_(False)
     guard = Coward(model, input_shape=(1, 8, 8), num_classes=10, key=bytes(32), profile=profile)
     broadcast = guard.plant(first := model.state_dict())
-    states = {name: broadcast | {"0.weight": first["0.weight"] + 1e-3} for name in "abc"}
+    states = {name: broadcast | {"4.weight": first["4.weight"] + 1e-3} for name in "abc"}
     merged = guard.aggregate(states, guard.inspect(states))
-    assert broadcast["0.weight"].equal(first["0.weight"]) and merged["0.weight"].equal(first["0.weight"])
-    assert not broadcast["4.weight"].equal(first["4.weight"])
+    assert broadcast["4.weight"].equal(first["4.weight"]) and merged["4.weight"].equal(first["4.weight"])
+    assert not broadcast["0.weight"].equal(first["0.weight"])
 
 
 def test_check_rehearses_on_the_users_sample(coward, tmp_path):

@@ -71,10 +71,9 @@ def test_a_withdrawal_near_the_end_adds_the_rounds_that_healing_needs(monkeypatc
     model = tasks.small()
 
     def reply(message):
-        step = -0.001 if message.metadata.dst_node_id == 4 else 0.001
         state = message.content["arrays"].to_torch_state_dict()
-        state |= {name: state[name] + step for name in ("0.weight", "4.bias")}
-        if step < 0 and message.content["config"]["server-round"] > 2:
+        state |= {name: state[name] + 0.001 for name in ("0.weight", "4.bias")}
+        if message.metadata.dst_node_id == 4 and message.content["config"]["server-round"] > 2:
             state["4.weight"] *= -3
         content = {"arrays": ArrayRecord(state), "metrics": MetricRecord({"num-examples": 1})}
         return Message(RecordDict(content), reply_to=message)
@@ -83,7 +82,7 @@ def test_a_withdrawal_near_the_end_adds_the_rounds_that_healing_needs(monkeypatc
         get_node_ids=lambda: [1, 2, 3, 4], send_and_receive=lambda messages, timeout: list(map(reply, messages))
     )
     strategy = CowardStrategy(Coward(model, input_shape=(1, 8, 8), num_classes=10, key=bytes(32)), fraction_evaluate=0)
-    result = strategy.start(grid, ArrayRecord(model.state_dict()), num_rounds=6)
+    result = strategy.start(grid, ArrayRecord(model.state_dict()), num_rounds=7)
     (named,) = [number for number, verdicts in strategy.verdicts.items() if verdicts[4].withdrawn]
     assert list(strategy.verdicts) == list(result.train_metrics_clientapp) == list(range(1, named + 5))
-    assert named > 2 and not strategy.guard.healing and "4" not in strategy.guard.sums
+    assert named > 3 and not strategy.guard.healing and "4" not in strategy.guard.sums

@@ -18,6 +18,7 @@ from coward.detection.sketches import Sketcher
 from coward.detection.state import History
 from coward.errors import check_names, check_number
 from coward.network import Network
+from coward.network.layers import matrices
 from coward.states import State
 from coward.watermark.keyed import Keyed
 from coward.watermark.secret import SecretWatermark
@@ -40,7 +41,7 @@ class Default(Method):
         self._unused = {without: "it is switched off"} if without else {}
         if not self._sketcher.has_hidden_layers:
             self._unused[DIRECTION] = "no hidden layer is trained"
-            if network.schema.frozen:
+            if network.schema.frozen and matrices(network):
                 self._unused[COLLISION] = "a backdoor cannot collide with a watermark where only the head is trained"
             if network.num_classes < contribution.FEWEST_CLASSES:
                 self._unused[CONTRIBUTION] = "the head of two classes shows no target"

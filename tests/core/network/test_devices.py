@@ -44,7 +44,7 @@ def test_memory_that_runs_short_between_two_sites_is_not_held_against_the_second
     broadcast = guard.plant(model.state_dict())
     before = guard.score("a", broadcast)["scores"]
     memory.room = 5
-    assert guard.score("b", broadcast)["scores"] == before == {"collision": 0}
+    assert guard.score("b", broadcast)["scores"] == before == {"collision": 0, "size": 0}
 
 
 def test_gradients_in_parts_add_up_to_the_whole():

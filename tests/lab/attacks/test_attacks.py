@@ -59,12 +59,13 @@ PLANTING = (
     *("defence=none", "images=600", "warm_epochs=6", "test_images=150", "training.batch_size=32"),
     *("attacker.images=256", "attacker.epochs=4", "attacker.decay=1", "attacker.poisoned_share=0.25"),
 )
-POISONERS = ("poisoning", "cancelling", "padding", "switching", "returning", "framing")
+POISONERS = ("poisoning", "cancelling", "switching", "returning", "framing")
 # These go only as far as the honest recipe does, or change few numbers, so they need more to work with.
 MORE = {
     "brief": ("training.epochs=12", "attacker.poisoned_share=0.15"),
     "norm-matching": ("training.epochs=12",),
     **dict.fromkeys(POISONERS, ("training.epochs=12",)),
+    "padding": ("training.epochs=12", "attack_options.share=0.3"),
     "statistics": ("attacker.poisoned_share=0.5",),
 }
 
