@@ -6,7 +6,7 @@ from coward.detection.sketches import ANSWERS, HEAD
 from coward.states import State
 
 LONG, SHORT = 0.88, 0.6  # what a sum keeps from one update to the next: about eight of them, and about three
-MOST_SITES = 32  # those with the longest sums keep theirs
+MOST_SITES = 32
 
 
 @dataclass(frozen=True)

@@ -106,9 +106,9 @@ def _learn(
     named = [site for site, finding in findings.items() if finding.named]
     ordinary = [Entry(site, moved[site]["sketches"][SKETCH]) for site in passed if findings[site].ordinary]
     entries = [entry for entry in past.reference if entry.site not in named] + ordinary
-    # A site that is absent is aged too, so that one that has left makes room.
-    ages = {site: summed.count * (1 if site in moved else 0.5) for site, summed in past.sums.items()}
-    kept = sorted(ages, key=lambda site: (-ages[site], site))[: contributions.MOST_SITES]
+    # Those absent longest lose their sums first, and then those whose sums are shortest.
+    present = sorted(moved, key=lambda site: (past.sums[site].count, site))
+    kept = [*(site for site in past.sums if site not in moved), *present][-contributions.MOST_SITES :]
     accepted = {site: [*past.accepted.get(site, []), *[rounds] * (site in passed)][-ROUNDS_KEPT:] for site in kept}
     return replace(
         past,

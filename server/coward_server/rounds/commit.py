@@ -11,7 +11,7 @@ from coward_server.rounds.inspector import Inspector
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.database import now
-from coward_server.storage.ledger.records import EvaluationRecord, RoundRecord, VerdictRecord
+from coward_server.storage.ledger.records import EvaluationRecord, Holding, RoundRecord, VerdictRecord
 
 log = logging.getLogger(__name__)
 
@@ -87,10 +87,15 @@ class Committer:
         return bool(withdrawn)
 
     def _quarantine_repeaters(self, flagged: list[str]) -> None:
-        """The rule never shuts out most sites: they would more likely share a change than an attack."""
+        """The rule never shuts out most sites: they would more likely share a change than an attack.
+
+        It passes over a site that is withdrawn, which stays flagged for some rounds even if it was named wrongly.
+        """
         rule = self._settings.quarantine
         for site in flagged if rule.flags and not self._settings.observe_only else ():
             if (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
+                if self._ledger.holdings().get(site, Holding()).withdrawn:
+                    continue
                 held = [item.quarantined for item in self._ledger.sites().values() if not item.revoked]
                 if 2 * (sum(held) + 1) > len(held):
                     log.warning("%s stays out of quarantine, which would then hold most sites", site)

@@ -38,7 +38,7 @@ def run(rig, **trains):
 
 
 def test_the_defence_withdraws_a_site_and_the_server_adds_the_rounds_that_healing_needs(federation, coward):
-    rig = federation(defence="coward", rounds=7, clients_per_round=4)
+    rig = federation(defence="coward", rounds=7, clients_per_round=4, quarantine__flags=5)
     trained = run(rig, x=turning)
     (named,) = [verdict for verdict in rig.ledger.verdicts() if verdict.withdrawn]
     last = named.round + 4
@@ -46,6 +46,7 @@ def test_the_defence_withdraws_a_site_and_the_server_adds_the_rounds_that_healin
     assert added(rig, last) == last - 2 / 4
     found = status(coward, rig)
     assert (found["finished"], found["healing"], found["advice"]) == (True, 0, None)
+    assert not found["x"]["quarantined"]
     assert [(found[name]["in_model"], found[name]["withdrawn"]) for name in "ax"] == [(last, False), (0, True)]
     assert "Protection: at work" in coward("export", rig.root, rig.home / "model.safetensors", "--raw").out
     assert coward("report", rig.root, "--site", "x").status == 0
