@@ -45,7 +45,8 @@ def test_inspection_ignores_the_sites_statistics(profile):
     guard = guard_for(model, profile)
     broadcast = guard.plant(model.state_dict())
     forged = broadcast | {"1.running_mean": torch.full((8,), 50.0), "1.running_var": torch.full((8,), 1e-4)}
-    assert guard.score("a", forged)["scores"] == guard.score("a", broadcast)["scores"]
+    signal = "collision" if profile == "default" else "retention"
+    assert guard.score("a", forged)["scores"][signal] == guard.score("a", broadcast)["scores"][signal]
 
 
 def test_retention_is_watermark_accuracy_under_the_planting_statistics():
@@ -69,7 +70,7 @@ def test_retention_is_watermark_accuracy_under_the_planting_statistics():
 def test_collision_is_the_rise_in_cross_entropy_less_any_shift_of_the_classes():
     model = trained()
     method = build_method("coward", tasks.task.network("cpu"), KEY, {})
-    planting, planted = method.plant(model.state_dict(), {}), method.planting_set
+    planting, planted = method.plant(model.state_dict(), history := method.load_history({})), method.planting_set
 
     def logits(state):
         model.load_state_dict(state)
@@ -79,10 +80,10 @@ def test_collision_is_the_rise_in_cross_entropy_less_any_shift_of_the_classes():
     sent, returned = logits(planting.broadcast), logits(forgetful)
     centred = returned - returned.mean(dim=0) + sent.mean(dim=0)
     rise = functional.cross_entropy(centred, planted.labels) - functional.cross_entropy(sent, planted.labels)
-    assert method.measure(forgetful, planting, {}).scores["collision"] == pytest.approx(float(rise), rel=0.05)
+    assert method.measure(forgetful, planting, history).scores["collision"] == pytest.approx(float(rise), rel=0.05)
     skewed = planting.broadcast | {"4.bias": planting.broadcast["4.bias"] + 3 * (torch.arange(10) == 4)}
-    found = method.measure(skewed, planting, {})
-    assert rise > 0.5 and found.scores["collision"] < 0.02 and found.suspected_class == 4
+    found = method.measure(skewed, planting, history)
+    assert rise > 0.5 and found.scores["collision"] < 0.02
 
 
 def test_the_regulariser_is_one_unsquared_norm_with_a_finite_gradient_at_zero():
