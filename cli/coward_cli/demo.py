@@ -40,6 +40,8 @@ def demo(
     say(f"One server and {len(plan.SITES)} sites learn handwritten digits, under the defence `{defence}`.")
     say(f"From round {plan.ATTACK_FROM}, {plan.ATTACKER} teaches the model to read any digit with five white")
     say(f"pixels in its corner as a {plan.TARGET}. The server is not told.")
+    if defence == "coward":
+        say("A withdrawal subtracts all that a site has added. The others then heal the model.")
     with ExitStack() as stack:
         folder = (
             out.expanduser() if out else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coward-demo-")))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from coward.io.pages import Table
 from coward_lab.report.labels import labeller, order, side
 from coward_lab.report.runs import Row, grouped, setting
-from coward_lab.report.tables import Table
 
 HEADINGS = ["attack", "from round", "success: attack-free", "undefended", "defended", "left out", "accuracy lost"]
 
@@ -12,8 +12,8 @@ HEADINGS = ["attack", "from round", "success: attack-free", "undefended", "defen
 def consortium(rows: Sequence[Row]) -> list[Table]:
     """One table for each federation. A cell has a figure for each seed; the last two are the worst honest site's."""
     rows = sorted((row for row in rows if "quirks" in row), key=lambda row: (order(row), row["seed"]))
-    attack = labeller(rows, "attack", "defence", always=["attack", "trigger"])
     defended = [row for row in rows if row["defence"] != "none"]
+    attack = labeller(defended, "attack", "defence", always=["attack", "trigger"])
     return [
         Table(title, HEADINGS, [_line(name, seeds, rows) for (name, _), seeds in runs.items()])
         for title, members in grouped(defended, _title).items()
@@ -31,14 +31,14 @@ def _line(name: str, seeds: Sequence[Row], rows: Sequence[Row]) -> list[str]:
     twins = [_find(rows, {key: row[key] for key in setting(row) if side(key) != "defence"}, row) for row in seeds]
 
     def successes(found: Iterable[Row | None]) -> str:
-        return _each(row and row["attack_success"] for row in found) if attacked else "-"
+        return _each(None if row is None else row["attack_success"] for row in found) if attacked else "-"
 
     return [
         name if attacked else "none",
         str(seeds[0]["attack_from"]) if attacked else "-",
         *map(successes, (plain, twins, seeds)),
         _each(row["worst_site_flag_rate"] for row in seeds),
-        _each(other and _accuracy_lost(row, other) for row, other in zip(seeds, plain, strict=True)),
+        _each(_accuracy_lost(row, other) for row, other in zip(seeds, plain, strict=True)),
     ]
 
 
@@ -58,7 +58,9 @@ def _find(rows: Sequence[Row], keys: Row, like: Row) -> Row | None:
     return next((row for row in rows if all(row.get(key) == value for key, value in wanted.items())), None)
 
 
-def _accuracy_lost(row: Row, plain: Row) -> float:
+def _accuracy_lost(row: Row, plain: Row | None) -> float | None:
+    if plain is None:
+        return None
     ours, theirs = (list(map(float, str(item["site_accuracy"]).split()))[_attackers(row) :] for item in (row, plain))
     return max(other - own for own, other in zip(ours, theirs, strict=True))
 

@@ -63,6 +63,6 @@ def describe_protection(record: RoundRecord, *, observe_only: bool = False) -> s
     if record.defence_state == "off":
         return "none: no update was inspected"
     working = [signal for signal, fault in record.protection.items() if not fault]
-    parts = [f"at work: {', '.join(working) or 'no signal'}" if record.protection else f"that of {record.defence}"]
+    parts = [f"{', '.join(working) or 'no signal'} at work" if record.protection else f"that of {record.defence}"]
     parts += [f"not {signal}, as {fault}" for signal, fault in record.protection.items() if fault]
     return "; ".join(parts + ["nothing is enforced"] * observe_only)

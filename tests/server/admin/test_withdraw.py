@@ -48,7 +48,7 @@ def test_the_defence_withdraws_a_site_and_the_server_adds_the_rounds_that_healin
     assert (found["finished"], found["healing"], found["advice"]) == (True, 0, None)
     assert not found["x"]["quarantined"]
     assert [(found[name]["in_model"], found[name]["withdrawn"]) for name in "ax"] == [(last, False), (0, True)]
-    assert "Protection: at work" in coward("export", rig.root, rig.home / "model.safetensors", "--raw").out
+    assert "withdrawal at work" in coward("export", rig.root, rig.home / "model.safetensors", "--raw").out
     assert coward("report", rig.root, "--site", "x").status == 0
     assert "<td>yes</td>" not in (rig.root / "site-report.html").read_text()
 

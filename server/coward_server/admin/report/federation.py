@@ -124,10 +124,12 @@ def _timeline(sites: dict[str, list[VerdictRecord]], axes: Axes) -> None:
         ]
         marker = "." if outcome == "accepted" else "s"
         axes.scatter([x for x, _ in points], [y for _, y in points], color=colour, marker=marker, label=outcome)
+    taken = [(item.round, row) for row, items in enumerate(sites.values()) for item in items if item.withdrawn]
+    axes.scatter([x for x, _ in taken], [y for _, y in taken], color="black", marker="x", s=90, label="withdrawn")
     axes.set_yticks(range(len(sites)), list(sites))
     axes.set(xlabel="round", ylim=(len(sites) - 0.5, -0.5))
     axes.locator_params("x", integer=True)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(COLOURS))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(COLOURS) + 1)
 
 
 def _scores(verdicts: Sequence[VerdictRecord]) -> str | None:
