@@ -47,9 +47,9 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         except OSError as error:
             raise bind_error("metrics_address", settings.metrics_address, error) from error
         committer = Committer(folder, settings, inspector)
-        if folder.ledger.last_round() >= committer.last_round():
+        if committer.is_finished():
             committer.withdraw()
-        if folder.ledger.last_round() >= committer.last_round():
+        if committer.is_finished():
             clients.finish()
         stack.enter_context(GrpcServer(folder, settings, _describe(folder), clients, meter).running())
         log.info(
@@ -66,7 +66,7 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
             committer.withdraw()
             if not stay:
                 return
-            clients.finished = folder.ledger.last_round() >= committer.last_round()
+            clients.finished = committer.is_finished()
 
 
 def _allow_connections() -> None:

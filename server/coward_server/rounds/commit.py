@@ -11,7 +11,7 @@ from coward_server.rounds.inspector import Inspector
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.database import now
-from coward_server.storage.ledger.records import EvaluationRecord, Holding, RoundRecord, VerdictRecord
+from coward_server.storage.ledger.records import EvaluationRecord, RoundRecord, VerdictRecord
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,9 @@ class Committer:
     def last_round(self) -> int:
         """The last to be run, as things stand."""
         return self._settings.last_round(self._ledger.last_round(), self._ledger.head().healing)
+
+    def is_finished(self) -> bool:
+        return self._ledger.last_round() >= self.last_round()
 
     def commit(
         self,
@@ -92,10 +95,11 @@ class Committer:
         It passes over a site that is withdrawn, which stays flagged for some rounds even if it was named wrongly.
         """
         rule = self._settings.quarantine
-        for site in flagged if rule.flags and not self._settings.observe_only else ():
-            if (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
-                if self._ledger.holdings().get(site, Holding()).withdrawn:
-                    continue
+        if not (flagged and rule.flags) or self._settings.observe_only:
+            return
+        withdrawn = {site for site, holding in self._ledger.holdings().items() if holding.withdrawn}
+        for site in flagged:
+            if site not in withdrawn and (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
                 held = [item.quarantined for item in self._ledger.sites().values() if not item.revoked]
                 if 2 * (sum(held) + 1) > len(held):
                     log.warning("%s stays out of quarantine, which would then hold most sites", site)
