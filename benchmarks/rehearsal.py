@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 from benchmarks.figures import seconds
-from coward.data import Images
+from coward.data import Examples
 from coward.defence import Defence
 from coward.defences import build_method
 from coward.network import Network
@@ -25,7 +25,7 @@ def guarding(name: str, network: Network) -> Defence:
 def training_seconds(network: Network, state: State, images: int = 500, epochs: int = 2) -> tuple[float, State]:
     """One site's, and the state that it ends with."""
     pixels, labels = generate_images(Keyed(b"a site's own data"), images, network.input_shape, 10)
-    data = Images((255 * pixels).byte(), labels % network.num_classes).to(network.device)
+    data = Examples((255 * pixels).byte(), labels % network.num_classes).to(network.device)
     network.load(state)
     recipe = Recipe(epochs=epochs)
     return seconds(partial(train, network, data, recipe, rate=recipe.rate)), network.state()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coward.errors import CowardError, InputError
+from coward.io.config import split_assignment
 from coward_cli.options import Json, TaskName
 from coward_cli.printing import print_json, progress, say
 
@@ -16,27 +17,27 @@ if TYPE_CHECKING:
 
 def check(
     task: TaskName,
-    data: Annotated[Path | None, typer.Option(help="A sample of images: class folders, or an .npz.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A sample of data, in any form that join takes.")] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As for init: classes, training.rate, ...")
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As for init: tune, training.rate, ...")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Say whether the defence works on this model, and what a round costs. Exits 1 if it does not.
 
-    Example: `coward check --task resnet18 --set image_size=64 --data images/`
+    Example: `coward check --task timm/resnet18.a1_in1k --set tune=lora --data images/`
     """
-    from coward.tasks.loading import is_model_name
     from coward_lab import check as rehearsal
     from coward_lab.simulator.grid import read_grid
 
-    given = [f"data={data}", *([f"classes={data}"] if is_model_name(task) and data.is_dir() else [])] if data else []
     typed = [f"defence_options.{item}" if item.startswith("false_positive_budget") else item for item in settings or ()]
-    cell, *more = read_grid(None, [*rehearsal.REHEARSAL, f"task={task}", *given, *typed])
+    given = [f"task={task}", *([f"data={data}"] if data else []), *typed]
+    cell, *more = read_grid(None, [*rehearsal.REHEARSAL, *given])
     if more:
         raise InputError("check takes one value for each key; use `coward simulate` for a grid")
+    keys = [split_assignment(item)[0] for item in typed]
     with progress("rehearsing", cell.experiment.rounds) as advance:
-        found = rehearsal.check(cell.experiment, lambda row: advance(row["round"], "rounds rehearsed"))
+        found = rehearsal.check(cell.experiment, keys, lambda row: advance(row["round"], "rounds rehearsed"))
     print_json(asdict(found) | {"works": not found.problems}) if as_json else _show(found)
     if found.problems:
         raise CowardError("the check did not pass")
@@ -51,8 +52,10 @@ def _show(found: "Findings") -> None:
         if fault:
             say(f"Not used   {signal}, as {fault}")
     if figures:
-        say(f"Rehearsal  {figures['sites']} sites on {figures['images']} images, to accuracy {figures['accuracy']:.0%}")
-        say(f"Backdoor   works on {figures['backdoor_success']:.0%} of images in the attacker's model")
+        examples = f"{figures['images']} {found.scale or 'examples'}"
+        say(f"Rehearsal  {figures['sites']} sites on {examples}, to accuracy {figures['accuracy']:.0%}")
+        own, final = figures["backdoor_success"], figures["attack_success"]
+        say(f"Backdoor   works on {own:.0%} of inputs in the poisoner's own model, and on {final:.0%} in the final one")
         for signal, scores in found.scores.items():
             medians = f"honest {scores['honest']:.2f}, backdoored {scores['backdoored']:.2f}"
             say(f"{signal.capitalize():<10} {medians}; separation {scores['separation']:.0%}")
@@ -62,7 +65,7 @@ def _show(found: "Findings") -> None:
     else:
         say(f"Planting   {found.defence_seconds:.1f} s")
     valid = "The model is valid" + ("." if found.watermark_strength is None else ", and takes the watermark.")
-    verdict = "The defence works on this model." if figures else valid
+    verdict = "The defence stopped this poisoner." if figures else valid
     print()
     for line in [*(found.problems or [verdict]), *found.advice]:
         say(line)

@@ -33,38 +33,41 @@ def set_(
     directory: Directory,
     settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="An empty value restores the default.")],
 ) -> None:
-    """Change settings in federation.toml, for the server's next start.
+    """Change settings in federation.toml, beside a running server too.
 
     Example: `coward set fed rounds=80 training.rate=0.01`
     """
     from coward_server.admin.maintenance import change_settings
 
-    folder = open_folder(directory)
-    changes = change_settings(folder, settings)
-    for line in changes or ["Nothing changed."]:
+    for line in change_settings(open_folder(directory), settings) or ["Nothing changed."]:
         say(line)
-    if changes and folder.is_held():
-        say("The server is running; restart it to apply this.")
 
 
 def export(
     directory: Directory,
     file: Annotated[Path, typer.Argument(help="The safetensors file to write.", show_default=False)],
-    round: Annotated[int | None, typer.Option(metavar="N", help="An earlier round's model.")] = None,
-    raw: Annotated[bool, typer.Option("--raw", help="The committed bytes, watermark and all.")] = False,
+    round: Annotated[str, typer.Option(metavar="N|best|last", help="Which round's model.")] = "last",
+    adapter: Annotated[bool, typer.Option("--adapter", help="Write a folder that peft loads, for tune=lora.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="The committed tensors, watermark and all.")] = False,
     data: Annotated[
-        Path | None, typer.Option(help="Images to measure the watermark on. Default: validation_data.")
+        Path | None, typer.Option(help="Data to measure the model and its watermark on. Default: validation_data.")
     ] = None,
     unhealed: Annotated[bool, typer.Option("--unhealed", help="Even if it has yet to heal from a withdrawal.")] = False,
 ) -> None:
-    """Write the model as safetensors, with the watermark trained out.
+    """Write the model as safetensors, with its preprocessing, any adapters merged and the watermark trained out.
 
     Example: `coward export fed model.safetensors`
     """
     from coward_server.admin import export as exporting
 
     number, notes = exporting.export(
-        open_folder(directory), file.expanduser(), round, raw=raw, data=data, unhealed=unhealed
+        open_folder(directory),
+        file.expanduser(),
+        round.strip().lower(),
+        raw=raw,
+        adapter=adapter,
+        data=data,
+        unhealed=unhealed,
     )
     say(f"Wrote the model of round {number} to {file}.")
     for note in notes:

@@ -11,14 +11,15 @@ import click
 import typer
 
 from coward.errors import CowardError, InputError
-from coward_cli import check, demo, federation, records, report, running, simulate, sites
+from coward_cli import check, demo, federation, models, records, report, running, simulate, sites
 from coward_cli.printing import JsonFormatter, PlainFormatter, plain
 
 COMMANDS = {
     "Run": [demo.demo, check.check, federation.init, running.serve, running.join, simulate.simulate],
     "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.withdraw, sites.release],
     "Look": [records.status, records.verdicts, records.events, report.report, records.list_],
-    "Maintain": [federation.export, federation.rollback, federation.set_, federation.renew, federation.backup],
+    "Use": [federation.export, models.predict, models.evaluate],
+    "Maintain": [federation.rollback, federation.set_, federation.renew, federation.backup],
 }
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 
@@ -47,6 +48,9 @@ def main() -> NoReturn:
     # Sites often share a machine, where torch's threads would otherwise spin while they wait for each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     _log.setFormatter(PlainFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[_log])
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

@@ -11,9 +11,14 @@ if TYPE_CHECKING:
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The federation's folder.", show_default=False)]
 Name = Annotated[str, typer.Argument(help="The site's name.", show_default=False)]
 TaskName = Annotated[
-    str, typer.Option(help="A name from `coward list`, a torchvision model, or module:attribute.", show_default=False)
+    str,
+    typer.Option(
+        help="A name from `coward list`, OWNER/NAME on the hub, a torchvision model, or module:attribute.",
+        show_default=False,
+    ),
 ]
 Reason = Annotated[str, typer.Option(help="Why; it goes in the ledger.", show_default=False)]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

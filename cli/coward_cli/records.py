@@ -8,6 +8,7 @@ import typer
 
 from coward.errors import InputError
 from coward.io.csv import write_csv
+from coward.io.figures import describe_figures
 from coward_cli.options import Directory, Json, open_folder
 from coward_cli.printing import print_json, print_table, say, styled
 
@@ -28,10 +29,11 @@ def status(directory: Directory, as_json: Json = False) -> None:
     if as_json:
         print_json(asdict(found))
         return
-    for label, text in _summary(found).items():
-        if text:
-            say(f"{label:<13}{text}")
-    print()
+    for lines in (_answers(found), _summary(found)):
+        for label, text in lines.items():
+            for number, line in enumerate(text if isinstance(text, list) else [text] * bool(text)):
+                say(f"{'' if number else label:<13}{line}")
+        print()
     if not found.sites:
         say("No site is invited yet; see `coward invite --help`.")
         return
@@ -42,24 +44,47 @@ def status(directory: Directory, as_json: Json = False) -> None:
     print_table(["site", "standing", "link", "in model", *OUTCOMES], rows)
 
 
-def _summary(found: "Status") -> dict[str, str | None]:
-    rolled_back = f"; the model is that of round {found.model_round}" if found.model_round != found.round else ""
+def _answers(found: "Status") -> dict[str, str | list[str] | None]:
+    done = f"round {found.round} of {max(found.round, found.rounds)} is done"
+    if found.finished:
+        running = f"no: {done}, and it has {'stopped on a plateau' if found.stopped_early else 'finished'}"
+    else:
+        running = (
+            f"yes: {done}; {found.activity or 'starting'}"
+            if found.serving
+            else f"no: {done}, and the server is not running"
+        )
+    return {
+        "Running": running,
+        "Learning": found.learning,
+        "Attention": found.attention or "nobody",
+        "Next": found.next or "nothing to do but wait",
+    }
+
+
+def _summary(found: "Status") -> dict[str, str | list[str] | None]:
     strength = None if found.watermark_strength is None else f"watermark strength {found.watermark_strength:.0%}"
     defence = [found.defence, found.defence_state, strength, "OBSERVING ONLY" if found.observe_only else None]
-    last = max(found.round, found.rounds)
+    rolled_back = f"after a rollback, the model is that of round {found.model_round}" * (
+        found.model_round != found.round
+    )
+    loss = None if found.held_out_loss is None else f"held-out loss {found.held_out_loss:.3f}{_weakest(found)}"
+    measured = describe_figures(found.metrics or {"accuracy": found.accuracy})
     return {
-        "Task": found.task + (f" with {found.model}" if found.model else ""),
-        "Round": f"{found.round} of {last}{', finished' if found.finished else ''}{rolled_back}",
-        "Server": f"{found.address}, {found.activity or 'running' if found.serving else 'not running'}",
+        "Task": found.task
+        + (f" with {found.model}" if found.model else "")
+        + f", tune {found.tune}" * (found.tune != "full"),
+        "Model": "; ".join(
+            filter(None, [rolled_back, f"the best round is {found.best_round}" * bool(found.best_round)])
+        ),
+        "Server": f"{found.address}, {'running' if found.serving else 'not running'}",
+        "Waiting": [f"{key} changes {when}" for key, when in found.waiting_settings.items()],
         "Defence": ", ".join(filter(None, defence)),
         "Protection": found.protection if found.round else None,
         "Withdrawal": _withdrawal(found),
-        "Warning": str(found.advice) if found.advice else None,
-        "Planting set": found.planting_set,
-        "Accuracy": None if found.accuracy is None else f"{found.accuracy:.1%}",
-        "At the sites": None
-        if found.held_out_loss is None
-        else f"held-out loss {found.held_out_loss:.3f}{_weakest(found)}",
+        "Planting set": found.planting_set if found.watermark_strength is not None else None,
+        "Validation": measured and f"{measured}, before export",
+        "At the sites": list(filter(None, [loss, describe_figures(found.site_metrics)])),
     }
 
 
@@ -161,7 +186,7 @@ def list_(as_json: Json = False) -> None:
     from coward_lab.triggers import TRIGGERS
 
     tables = {
-        "tasks": [*DATA_SETS],
+        "tasks": [*DATA_SETS, "table"],
         "attacks": [*ATTACKS],
         "triggers": [*TRIGGERS],
         "defences": [*DEFENCES],

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from coward.errors import InputError
-from coward_cli.options import Directory
+from coward_cli.options import Device, Directory
 from coward_cli.printing import say
 
 log = logging.getLogger(__name__)
@@ -40,14 +40,23 @@ def _stop(number: int, frame: object) -> NoReturn:
 def join(
     file: Annotated[Path, typer.Argument(help="The site's invite.", show_default=False)],
     data: Annotated[
-        Path | None, typer.Option(help="Class folders, an .npz, or a set's official files. Default: download the set.")
+        Path | None,
+        typer.Option(help="Class folders, a CSV, an .npz, or a set's official files. Default: download the set."),
     ] = None,
     task: Annotated[str | None, typer.Option(help="module:attribute, for a task that is not built in.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     shard: Annotated[str, typer.Option(metavar="I/N", help="Train on part I of N equal parts of the data.")] = "1/1",
     threads: Annotated[
         int | None, typer.Option(min=1, max=4096, help="Processor threads. Default: one a core.")
     ] = None,
+    max_epochs: Annotated[int | None, typer.Option(min=1, help="Train no longer, whatever the recipe asks.")] = None,
+    max_memory_gb: Annotated[
+        float | None, typer.Option(min=0.1, help="Take the recipe's batches in parts that fit in this.")
+    ] = None,
+    workers: Annotated[int, typer.Option(min=0, max=64, help="Processes that read images ahead of training.")] = 0,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="After the last round, wait in case the run is extended.")
+    ] = False,
     seed: Annotated[int | None, typer.Option(help="Makes the order of batches repeatable.")] = None,
     retry_seconds: Annotated[
         float | None, typer.Option(min=0, help="How long to try for an absent server. Default: 600, or 0 with --check.")
@@ -55,7 +64,7 @@ def join(
     heartbeat_file: Annotated[Path | None, typer.Option(help="Touched whenever the server is heard from.")] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the clean final model here.")] = None,
     evaluate: Annotated[
-        bool, typer.Option(help="Report loss and recall on the data's test split, if it has one.")
+        bool, typer.Option(help="Report loss and recall on the data's held-out part, if it has one.")
     ] = True,
     check: Annotated[bool, typer.Option("--check", help="Test the path to the server, and train nothing.")] = False,
 ) -> None:
@@ -80,6 +89,7 @@ def join(
     import torch
 
     from coward.data import Shard
+    from coward_client.limits import Limits
     from coward_client.trainer import Site, Trainer
 
     site = Site(
@@ -90,13 +100,17 @@ def join(
         seed=seed,
         heartbeat_file=heartbeat_file,
         evaluate=evaluate,
+        limits=Limits(epochs=max_epochs, memory_gb=max_memory_gb),
+        workers=workers,
     )
     if threads:
         torch.set_num_threads(threads)
     with connect(
-        file, retry_seconds=RETRY_SECONDS if retry_seconds is None else retry_seconds, save=save
+        file, retry_seconds=RETRY_SECONDS if retry_seconds is None else retry_seconds, save=save, stay=stay
     ) as federation:
-        if federation.finished and not save:
+        if federation.finished and not (save or stay):
             log.info("the federation has finished")
         else:
-            Trainer(federation, site).run()
+            (trainer := Trainer(federation, site)).run()
+            if save:
+                trainer.report_on(save)

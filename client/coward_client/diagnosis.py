@@ -5,10 +5,10 @@ import http.client
 import socket
 import ssl
 import urllib.parse
-import urllib.request
 from dataclasses import dataclass
 
 from coward.errors import CowardError, InputError
+from coward_client.route import proxy_for, trusted_roots
 from coward_proto.address import Address
 from coward_proto.invite import Invite
 
@@ -25,25 +25,11 @@ class Diagnosis:
     """Whether someone has to act. A server that is merely absent may be starting."""
 
 
-def proxy_for(address: Address) -> urllib.parse.SplitResult | None:
-    """From HTTPS_PROXY and NO_PROXY, in either case. gRPC itself reads only the lower-case names."""
-    proxy = urllib.request.getproxies().get("https")
-    if not proxy or urllib.request.proxy_bypass(str(address)):
-        return None
-    try:
-        url = urllib.parse.urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-        if url.scheme == "http" and url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise InputError("HTTPS_PROXY must be http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT")
-
-
 def diagnose(invite: Invite) -> Diagnosis | None:
     """Dials the server as gRPC does, without the token. None means that the path and the certificate are sound."""
     address = Address.parse(invite.address)
     proxy = proxy_for(address)
-    context = ssl.create_default_context(cadata=invite.ca or None)
+    context = ssl.create_default_context(cadata=trusted_roots(invite))
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # gRPC is not strict either
     context.set_alpn_protocols(["h2"])
     try:

@@ -1,22 +1,28 @@
 """`connect`: taking part in a federation from a site's own training loop."""
 
+import hashlib
 import json
 import logging
-import shutil
+import math
+import secrets
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from coward.errors import CowardError, InputError
-from coward.io import atomic
+from coward.io.model_names import check_model_name
+from coward.tasks.spec import TaskSpec
 from coward_client import transfers
 from coward_client.assignments import AssignmentStream
+from coward_client.base import base_file, kept_in
 from coward_client.link import RETRY_SECONDS, Ended, Link
+from coward_proto import MOST_METRICS
 from coward_proto import federation_pb2 as pb
 from coward_proto.invite import Invite, InviteError
 from coward_proto.tensors import layout_from_wire
@@ -24,9 +30,11 @@ from coward_proto.tensors import layout_from_wire
 if TYPE_CHECKING:
     from torch import nn
 
-    from coward_client.weights import Weights
+    from coward import Task
 
 log = logging.getLogger(__name__)
+
+STAY_POLL_SECONDS = 2
 
 
 def read_invite(path: str | Path) -> Invite:
@@ -37,17 +45,20 @@ def read_invite(path: str | Path) -> Invite:
 
 
 def connect(
-    invite: str | Path, *, retry_seconds: float = RETRY_SECONDS, save: str | Path | None = None
+    invite: str | Path, *, retry_seconds: float = RETRY_SECONDS, save: str | Path | None = None, stay: bool = False
 ) -> "Federation":
     """Reaches the federation that the invite file names.
 
     Now, and whenever the server is lost later, it tries for `retry_seconds` and then raises `CowardError`.
     With `save`, the final model is written to that file when the rounds end, and loaded into the site's model.
+    With `stay`, the site then waits, for as long as it takes, in case the operator extends the run.
     """
     file = None if save is None else Path(save).expanduser()
     if file and (file.is_dir() or not file.parent.is_dir()):
         raise InputError(f"cannot save the final model as {file}; name a file in a folder that exists")
-    return Federation(read_invite(invite), retry_seconds, file)
+    if file:
+        check_model_name(file)
+    return Federation(read_invite(invite), retry_seconds, file, stay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,38 +71,47 @@ class Round:
     _submit: Callable[[pb.UploadStart], bool] = field(repr=False)
 
     def submit(
-        self, num_examples: int | None = None, *, loss: float | None = None, recall: Sequence[float] = ()
+        self,
+        num_examples: int | None = None,
+        *,
+        loss: float | None = None,
+        recall: Sequence[float | None] = (),
+        metrics: Mapping[str, float | None] | None = None,
     ) -> bool:
         """Sends the model as it is now, and returns whether the server took it. It never says what it made of it.
 
-        `loss`, and `recall` for each class, say how the round's first weights did on the site's held-out images.
+        `loss`, `recall` for each class, and any other `metrics` say how the round's first weights did on the site's
+        held-out data. None is a missing value.
         """
         if num_examples is not None and not (isinstance(num_examples, Integral) and 0 <= num_examples < 2**64):
             raise InputError(f"num_examples must be a whole number that is not negative, not {num_examples!r}")
         if len(recall) and loss is None:
             raise InputError("recall needs a loss beside it")
-        found = None if loss is None else pb.Evaluation(loss=float(loss), recall=map(float, recall))
-        return self._submit(pb.UploadStart(num_examples=num_examples, evaluation=found))
+        if len(metrics or {}) > MOST_METRICS:
+            raise InputError(f"a site reports at most {MOST_METRICS} metrics")
+        found = pb.Evaluation(
+            loss=_figure("loss", loss),
+            recall=[_figure("recall", value) for value in recall],
+            metrics={str(name): _figure(name, value) for name, value in (metrics or {}).items()},
+        )
+        evaluation = found if loss is not None or metrics else None
+        return self._submit(pb.UploadStart(num_examples=num_examples, evaluation=evaluation))
 
 
 class Federation:
     """A connection to one federation. `task`, `model`, `input_shape` and `classes` say what it trains."""
 
-    def __init__(self, invite: Invite, retry_seconds: float = RETRY_SECONDS, save: Path | None = None) -> None:
-        self._link, self._save = Link(invite, retry_seconds), save
+    def __init__(
+        self, invite: Invite, retry_seconds: float = RETRY_SECONDS, save: Path | None = None, stay: bool = False
+    ) -> None:
+        self._link, self._save, self._stay = Link(invite, retry_seconds), save, stay
         try:
-            description = self._link.describe(will_collect=save is not None)
+            self._describe()
         except BaseException:
             self._link.close()
             raise
-        self.site, self.task, self.model = description.site, description.task, description.model or None
-        self.input_shape, self.classes = tuple(description.input_shape), list(description.classes)
-        self.model_bytes = description.model_bytes
         self.sent_bytes = 0
         """The size of the latest update."""
-        self.finished = description.finished
-        """Whether the last round was already over when the site connected."""
-        self._layout = layout_from_wire(description.tensors)
         self._spool = tempfile.TemporaryDirectory(prefix="coward-")
         self._file = Path(self._spool.name) / "model.safetensors"
         self._update = self._file.with_stem("update")
@@ -99,33 +119,114 @@ class Federation:
         self._assigned: pb.BroadcastId | None = None
         self._answer: pb.UploadStart | None = None
 
+    @cached_property
+    def spec(self) -> TaskSpec:
+        named = self._description.details
+        details = _json(transfers.fetch_details(self._link, named), "description of its task") if named.digest else {}
+        shape = list(self.input_shape)
+        return TaskSpec(task=self.task, model=self.model, input_shape=shape, classes=self.classes, details=details)
+
+    def build_task(self, own: str | None = None) -> "Task":
+        """The federation's task, whose `model()` a loop of your own can train. `own` is your `module:attribute`."""
+        from coward.tasks.building import build_task
+
+        try:
+            return build_task(self.spec, own=own)
+        except (TypeError, LookupError) as error:
+            raise CowardError(f"the server's description of its task is unusable: {error!r}") from error
+
     def rounds(self, model: "nn.Module", *, on_notice: Callable[[], object] | None = None) -> Iterator[Round]:
         """Yields each round that this site is chosen for, with the global weights loaded into `model`.
 
         `on_notice` is called, on another thread, whenever the server is heard from: at least every 15 seconds.
         """
+        while not self._link.closed:
+            with suppress(Ended):
+                self._attach(model)
+                if not self.finished:
+                    yield from self._rounds(model, on_notice)
+                if self._save and not self._link.closed:
+                    self._collect(self._save)
+            if not self._stay:
+                return
+            self._await_more(on_notice)
+
+    def _describe(self) -> None:
+        found = self._description = self._link.describe(will_collect=self._save is not None)
+        self.site, self.task, self.model = found.site, found.task, found.model or None
+        self.input_shape, self.classes = tuple(found.input_shape), list(found.classes)
+        self.model_bytes = found.model_bytes
+        self.finished = found.finished
+        """Whether the last round was already over when the site connected."""
+        self._layout = layout_from_wire(found.tensors)
+
+    def _attach(self, model: "nn.Module") -> None:
         from coward_client.weights import Weights
 
-        weights = Weights(model, self._layout, self._file)
-        if not self.finished:
-            yield from self._rounds(weights, on_notice)
-        if self._save and not self._link.closed:
-            transfers.collect(self._link, self._layout, self._file)
-            weights.load()
-            with atomic.replacing(self._save, atomic.PUBLIC) as part:
-                shutil.copyfile(self._file, part)
-            log.info("saved the final model as %s", self._save)
+        self._weights: Weights = Weights(
+            model, self._layout, layout_from_wire(self._description.base_tensors), self._file
+        )
+        local, spool = self.spec.details.get("local", ()), self._file.parent
+        if (self._save or not self.finished) and (base := base_file(self._link, self._description, spool)):
+            name = hashlib.sha256(f"{self._link.invite.ca} {self.site} {base.stem}".encode()).hexdigest()
+            self._weights.load_base(base, local, (kept_in("local", spool) if local else spool) / f"{name}.safetensors")
 
-    def _rounds(self, weights: "Weights", on_notice: Callable[[], object] | None) -> Iterator[Round]:
+    def _rounds(self, model: "nn.Module", on_notice: Callable[[], object] | None) -> Iterator[Round]:
         assignments = self._assignments = self._assignments or AssignmentStream(self._link, on_notice)
         while assignment := assignments.next_assignment():
             with suppress(Ended):
+                if assignment.base != self._description.base.digest:
+                    self._describe()
+                    self._attach(model)
                 if self._answer and self._answer.broadcast == assignment.broadcast:
                     self._send(self._answer)  # the server has restarted, and the training need not be done again
-                elif self._fetch(assignment.broadcast, weights):
-                    submit = partial(self._submit, weights, assignment)
-                    number, config = assignment.broadcast.round, _config(assignment)
-                    yield Round(number=number, rounds=assignment.rounds, config=config, _submit=submit)
+                elif self._fetch(assignment.broadcast):
+                    number, config = (
+                        assignment.broadcast.round,
+                        _json(assignment.config_json or "{}", "training recipe"),
+                    )
+                    yield Round(
+                        number=number,
+                        rounds=assignment.rounds,
+                        config=config,
+                        _submit=partial(self._submit, assignment),
+                    )
+
+    def _collect(self, file: Path) -> None:
+        from safetensors import safe_open
+
+        from coward.exported.files import write_model
+
+        self._link.ended.clear()  # the rounds have ended, and there is one more call to make
+        transfers.collect(self._link, self._layout, self._file)
+        self._weights.load()
+        with safe_open(self._file, "pt") as opened:
+            number = (opened.metadata() or {}).get("round", "")
+        write_model(file, self.spec, self._weights.state(), int(number) if number.isdecimal() else None)
+        log.info("saved the final model as %s", file)
+
+    def _await_more(self, on_notice: Callable[[], object] | None) -> None:
+        """The server may be away for any time, so only what somebody has to mend ends this."""
+        if self._link.closed:
+            return
+        log.info("the federation has finished; staying, in case it is extended")
+        self._link.ended.clear()
+        self._assignments, self.finished = None, True
+        patience, self._link.retry_seconds = self._link.retry_seconds, 0
+        while self.finished and not self._link.closed:
+            time.sleep(STAY_POLL_SECONDS)
+            try:
+                self._description = self._link.describe()
+                self.finished = self._description.finished
+            except InputError:
+                raise
+            except (CowardError, Ended):
+                continue
+            if on_notice:
+                on_notice()
+        self._link.retry_seconds = patience
+        with suppress(Ended):
+            self._describe()
 
     def close(self) -> None:
         self._link.close()
@@ -139,33 +240,34 @@ class Federation:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _fetch(self, broadcast: pb.BroadcastId, weights: "Weights") -> bool:
+    def _fetch(self, broadcast: pb.BroadcastId) -> bool:
         self._assigned, self._answer = broadcast, None
         for file in (self._file, self._update):
             file.unlink(missing_ok=True)
-        if not self._link.retry(lambda: transfers.download(self._link, broadcast, self._layout, self._file)):
+        if not transfers.download(self._link, broadcast, self._layout, self._file):
             return False
-        weights.load()
+        self._weights.load()
         return True
 
-    def _submit(self, weights: "Weights", assignment: pb.Assignment, start: pb.UploadStart) -> bool:
+    def _submit(self, assignment: pb.Assignment, start: pb.UploadStart) -> bool:
         if assignment.broadcast != self._assigned or self._link.ended.is_set():
             return False
         if self._answer is None:  # only the first submission counts
-            weights.save(self._update, compacted=assignment.compact)
-            start.MergeFrom(pb.UploadStart(broadcast=assignment.broadcast, compact=assignment.compact))
+            self._weights.save(self._update, compacted=assignment.compact)
+            start.MergeFrom(
+                pb.UploadStart(broadcast=assignment.broadcast, compact=assignment.compact, id=secrets.token_hex(16))
+            )
             self._answer, self.sent_bytes = start, self._update.stat().st_size
         with suppress(Ended):
             return self._send(self._answer)
         return False
 
     def _send(self, start: pb.UploadStart) -> bool:
-        def attempt() -> pb.Receipt:
+        def before() -> None:
             if self._assignments:
                 self._assignments.answering(start.broadcast)
-            return transfers.upload(self._link, start, self._update)
 
-        receipt = self._link.retry(attempt)
+        receipt = transfers.upload(self._link, start, self._update, before)
         if receipt.status == pb.Receipt.STATUS_REFUSED:
             self._answer = None  # if the round is tried again, so is the training
             log.warning("round %d: the server refused the update: %r", start.broadcast.round, receipt.detail[:300])
@@ -174,8 +276,15 @@ class Federation:
         return receipt.status == pb.Receipt.STATUS_RECEIVED
 
 
-def _config(assignment: pb.Assignment) -> dict[str, Any]:
+def _figure(name: str, value: Any) -> float:
+    try:
+        return math.nan if value is None else float(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise InputError(f"{name} must hold numbers, not {value!r}") from None
+
+
+def _json(content: str | bytes, what: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        if isinstance(config := json.loads(assignment.config_json or "{}"), dict):
-            return config
-    raise CowardError("the server's training recipe is not a JSON object")
+        if isinstance(found := json.loads(content), dict):
+            return found
+    raise CowardError(f"the server's {what} is not a JSON object")

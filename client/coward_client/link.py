@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import grpc
 
 from coward.errors import CowardError, InputError
-from coward_client.diagnosis import diagnose, proxy_for
-from coward_proto import KEEPALIVE_SECONDS, PROTOCOL_VERSION
+from coward_client.diagnosis import diagnose
+from coward_client.route import proxy_for, trusted_roots
+from coward_proto import LINK_OPTIONS, PROTOCOL_VERSION, WINDOW_BYTES
 from coward_proto import federation_pb2 as pb
 from coward_proto.address import Address
 from coward_proto.federation_pb2_grpc import FederationStub
@@ -28,7 +29,7 @@ RETRY_SECONDS = 600.0
 LONGEST_PAUSE_SECONDS = 2.0
 DESCRIBE_SECONDS = 30
 _HEALTH = "/grpc.health.v1.Health/Check"
-_PASSING = {Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.INTERNAL, Code.UNKNOWN}
+_PASSING = {Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED, Code.INTERNAL, Code.UNKNOWN, Code.OUT_OF_RANGE}
 
 _brief = reprlib.Repr()
 _brief.maxstring = 300
@@ -43,20 +44,20 @@ class Link:
         self.invite = invite
         self.metadata = (("authorization", f"Bearer {invite.token}"),)
         self.ended = threading.Event()
-        self._retry_seconds = retry_seconds
+        self.retry_seconds = retry_seconds
         self._met = self.closed = False
         self._channel = _open_channel(invite)
         self.stub: Any = FederationStub(self._channel)
 
     def describe(self, *, will_collect: bool = False) -> pb.Description:
-        request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION, will_collect=will_collect)
+        request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION, will_collect=will_collect, holds_base=True)
         description: pb.Description = self.retry(lambda: self.stub.Describe(request, DESCRIBE_SECONDS, self.metadata))
         self._met = True
         return description
 
-    def retry(self, call: Callable[[], Result]) -> Result:
-        """Repeats `call` while the server is out of reach, for at most `retry_seconds` from the first failure."""
-        first_failure, pause, told = None, 0.1, ""
+    def retry(self, call: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
+        """Repeats `call` while the server is out of reach, for at most `retry_seconds` since `progress` last rose."""
+        first_failure, pause, told, reached = None, 0.1, "", progress()
         while not self.ended.is_set():
             try:
                 return call()
@@ -69,17 +70,19 @@ class Link:
                 break
             if failure.code() not in _PASSING:
                 raise self.explain(failure) from None
+            if progress() > reached:
+                first_failure, reached = None, progress()
             first_failure, pause = first_failure or time.monotonic(), min(2 * pause, LONGEST_PAUSE_SECONDS)
             found = diagnose(self.invite)
             problem = found.error if found else self.explain(failure)
             # Once a federation has begun, the operator may be in the middle of mending a certificate.
-            if (found and found.lasting and not self._met) or not self._retry_seconds:
+            if (found and found.lasting and not self._met) or not self.retry_seconds:
                 raise problem from None
-            if time.monotonic() - first_failure >= self._retry_seconds:
-                raise CowardError(f"gave up after {self._retry_seconds:g} s: {problem}") from None
+            if time.monotonic() - first_failure >= self.retry_seconds:
+                raise CowardError(f"gave up after {self.retry_seconds:g} s: {problem}") from None
             if told != str(problem) and (found or pause == LONGEST_PAUSE_SECONDS):
                 told = str(problem)
-                log.warning("%s; trying again for up to %g s", problem, self._retry_seconds)
+                log.warning("%s; trying again for up to %g s", problem, self.retry_seconds)
             if not found:
                 self._await_connection()
         raise Ended
@@ -102,6 +105,7 @@ class Link:
             ),
             Code.UNAUTHENTICATED: InputError(f"the server at {server} does not accept this invite: {details}"),
             Code.ABORTED: CowardError(f"another process has joined as {name}; each site needs an invite of its own"),
+            Code.NOT_FOUND: CowardError(f"the server at {server} has changed its model's base; join again"),
             Code.UNIMPLEMENTED: InputError(f"{server} answers, but not as a Coward server"),
         }.get(failure.code(), CowardError(f"a call to the server at {server} failed: {details}"))
 
@@ -117,13 +121,16 @@ def _open_channel(invite: Invite) -> grpc.Channel:
         ("grpc.http_proxy", f"http://{proxy.netloc}{'' if proxy.port else ':80'}")
         if proxy
         else ("grpc.enable_http_proxy", 0),
-        ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000),
-        ("grpc.http2.max_pings_without_data", 0),
+        *LINK_OPTIONS,
+        ("grpc.http2.lookahead_bytes", WINDOW_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 200),
         ("grpc.max_reconnect_backoff_ms", int(LONGEST_PAUSE_SECONDS * 1000)),
         ("grpc.dns_min_time_between_resolutions_ms", 1000),  # a restarted container may have a new address
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.enable_retries", 0),  # gRPC's own retries would keep a copy of each upload in memory
     ]
-    pems = (pem.encode() + b"\n" if pem else None for pem in (invite.ca, invite.client_key, invite.client_certificate))
+    pems = (
+        pem.encode() + b"\n" if pem else None
+        for pem in (trusted_roots(invite), invite.client_key, invite.client_certificate)
+    )
     return grpc.secure_channel(f"dns:///{invite.address}", grpc.ssl_channel_credentials(*pems), options)

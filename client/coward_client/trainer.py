@@ -1,22 +1,27 @@
 """`coward join`: the ready-made trainer, which follows the server's recipe."""
 
 import logging
+import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
-from coward.data import Images, Shard, has_test_split, load_images
+from coward.data import Examples, Shard, has_test_split
+from coward.data.examples import Stored
 from coward.errors import CowardError, InputError
+from coward.inputs.survey import survey
+from coward.io.figures import describe_figures
 from coward.network import Network
 from coward.network.devices import resolve_device
 from coward.recipe import Recipe
-from coward.tasks.loading import Task, is_model_name, load_task, model_names, restore_task
+from coward.tasks.building import import_task
 from coward.training import train
 from coward.training.evaluation import evaluate
 from coward.training.sampling import training_seed
 from coward_client.federation import Federation, Round
+from coward_client.limits import Limits
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +37,14 @@ class Site:
     seed: int | None = None
     heartbeat_file: Path | None = None
     evaluate: bool = True
+    limits: Limits = Limits()  # noqa: RUF009
+    workers: int = 0
 
     def __post_init__(self) -> None:
         """Finds what can be found wrong without the server."""
         resolve_device(self.device)
-        if self.task is not None and not (is_model_name(self.task) and self.task in model_names()):
-            load_task(self.task)
+        if self.task is not None and ":" in self.task:
+            import_task(self.task)
         if self.heartbeat_file is not None:
             self.heartbeat_file.touch()
 
@@ -46,32 +53,40 @@ class Trainer:
     def __init__(self, federation: Federation, site: Site) -> None:
         self._federation = federation
         self._site = site
-        task = _task(federation, site.task)
-        self.network: Network = task.network(site.device)
+        if site.task not in (None, federation.task) and ":" not in str(site.task):
+            raise InputError(f"the federation trains {federation.task}, not {site.task}; leave out --task")
+        self._task = federation.build_task(site.task)
+        self.network: Network = self._task.network(site.device, at_site=True)
         try:
-            self.images: Images = load_images(
-                site.data,
-                name=site.task or federation.task,
-                shape=task.input_shape,
-                classes=task.classes,
-                shard=site.shard,
-            )
+            self.data = self._read("train")
         except InputError:
             raise
         except CowardError as error:
-            raise CowardError(f"{error}; name a folder or .npz file of images with --data") from error
-        self._held_out = _held_out(site, site.task or federation.task, task)
-        log.info("joined as %s, with %d images on %s", federation.site, len(self.images), self.network.device)
+            raise CowardError(f"{error}; name a folder or file of your own with --data") from error
+        self._held_out = self._read_held_out()
+        self._at_once = site.limits.at_once(self.network)
+        log.info(
+            "joined as %s, with %d %s on %s", federation.site, len(self.data), self._task.kind.noun, self.network.device
+        )
+        figures = (
+            "its loss, recall, accuracy and AUC on the held-out data" if self._held_out else "no figure on its data"
+        )
+        log.info(
+            "what leaves this machine in each round: %.1f MB of trained weights, the count %d, and %s",
+            *(federation.model_bytes / 1e6, len(self.data), figures),
+        )
 
     def run(self) -> None:
         """Until the federation ends."""
         alive = self._site.heartbeat_file
         for round in self._federation.rounds(self.network.model, on_notice=alive.touch if alive else None):
-            found = evaluate(self.network, self._held_out) if self._held_out else None
+            found = evaluate(self.network, self._held_out, self._at_once) if self._held_out else None
             start = time.monotonic()
             loss = self.train(round, self._generator(round))
             trained = time.monotonic()
-            if round.submit(num_examples=len(self.images), **(vars(found) if found else {})):
+            if not math.isfinite(loss):
+                log.warning("round %d: training diverged; the operator should lower training.rate", round.number)
+            if round.submit(num_examples=len(self.data), **(vars(found) if found else {})):
                 log.info(
                     "round %d of %d: loss %.3f after %.1f s%s; sent %.1f MB in %.1f s",
                     *(round.number, round.rounds, loss, trained - start),
@@ -80,36 +95,40 @@ class Trainer:
                 )
         log.info("the federation has finished")
 
+    def report_on(self, file: Path) -> None:
+        """The saved model's own figures. They stay on this machine."""
+        if self._held_out:
+            found = evaluate(self.network, self._held_out, self._at_once)
+            log.info("%s, on the held-out data: %s", file, describe_figures(found.metrics | {"loss": found.loss}))
+
     def train(self, round: Round, generator: torch.Generator | None) -> float:
         try:
-            recipe = Recipe.from_config(round.config)
+            recipe = self._site.limits.recipe(Recipe.from_config(round.config))
         except InputError as error:
             raise CowardError(f"cannot follow the server's recipe: {error}") from None
         rate = recipe.rate_at(round.number, round.rounds)
-        return train(self.network, self.images, recipe, rate=rate, generator=generator)
+        return train(self.network, self.data, recipe, rate=rate, generator=generator, at_once=self._at_once)
 
     def _generator(self, round: Round) -> torch.Generator | None:
         seed = self._site.seed
         return None if seed is None else torch.Generator().manual_seed(training_seed(seed, round.number))
 
-
-def _held_out(site: Site, name: str, task: Task) -> Images | None:
-    if not (site.evaluate and has_test_split(site.data, name)):
-        return None
-    try:
-        return load_images(
-            site.data, name=name, shape=task.input_shape, classes=task.classes, split="test", shard=site.shard
+    def _read(self, split: str) -> Examples:
+        reading = self._task.read(self._site.data, split=split, shard=self._site.shard)
+        for line in survey(reading, self._task.kind, self._task.classes):
+            log.info("%s%s", "" if split == "train" else "held out: ", line)
+        data = reading.examples
+        return (
+            replace(data, inputs=replace(data.inputs, workers=self._site.workers))
+            if isinstance(data.inputs, Stored)
+            else data
         )
-    except CowardError as error:
-        log.warning("no evaluation will be reported: %s", error)
-        return None
 
-
-def _task(federation: Federation, chosen: str | None) -> Task:
-    """A module is imported only from the site's own `--task`, never on the server's word."""
-    if chosen is None and ":" in federation.task:
-        raise InputError(
-            f"the federation trains {federation.task!r}, which is not built in; "
-            "get that module from the operator, and name it with --task"
-        )
-    return restore_task(chosen or federation.task, federation.model, federation.input_shape, federation.classes)
+    def _read_held_out(self) -> Examples | None:
+        if not (self._site.evaluate and has_test_split(self._site.data, self._federation.task)):
+            return None
+        try:
+            return self._read("validation")
+        except CowardError as error:
+            log.warning("no evaluation will be reported: %s", error)
+            return None

@@ -1,48 +1,70 @@
 """The site's model, to and from the file that crosses the wire."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from coward.errors import CowardError, InputError
-from coward.states import MalformedState, State, check_values, snapshot, unwrap
+from coward.states import MalformedState, State, check_values, load_part, snapshot, storage, tensors_of, unwrap
 from coward.states.delta import compact
-from coward_proto.tensors import Layout, MalformedStream, check_layout, layout_of
+from coward_proto.tensors import Layout, MalformedStream, Spec, check_layout
+
+_DTYPES = {
+    **{torch.bool: "BOOL", torch.uint8: "U8", torch.int8: "I8", torch.int16: "I16", torch.int32: "I32"},
+    **{torch.int64: "I64", torch.float16: "F16", torch.bfloat16: "BF16", torch.float32: "F32", torch.float64: "F64"},
+}
 
 
 class Weights:
     """Raises `InputError` at once if `model` is not the federation's, before a round can wait for this site."""
 
-    def __init__(self, model: nn.Module, layout: Layout, file: Path) -> None:
-        self._model = unwrap(model)
-        self._file = file
-        trial = file.with_suffix(".trial")
-        _write(self._state(), trial)
+    def __init__(self, model: nn.Module, shared: Layout, base: Layout, file: Path) -> None:
+        self._model, self._shared, self._file = unwrap(model), shared, file
+        self._restored: State = {}
+        self._local: Collection[str] = ()
+        self._local_file: Path | None = None
+        state = tensors_of(self._model)
+        if any(map(nn.parameter.is_lazy, state.values())):
+            raise InputError("this model has lazy layers; run one batch through it before joining")
+        found = {
+            name: Spec(_DTYPES.get(item.dtype, str(item.dtype)), tuple(item.shape)) for name, item in state.items()
+        }
         try:
-            check_layout(layout_of(trial), layout)
+            check_layout(found, {**shared, **base})
         except MalformedStream as error:
             raise InputError(f"this model is not the federation's: {error}") from None
-        finally:
-            trial.unlink()
+
+    def load_base(self, file: Path, local: Collection[str], local_file: Path) -> None:
+        """The `local` tensors start as the base has them, or as `local_file` does after an earlier run."""
+        base = _read(file)
+        self._local, self._local_file = [name for name in local if name in base], local_file
+        load_part(self._model, base | (load_file(local_file) if self._local and local_file.exists() else {}))
+        frozen = {name for name, item in self._model.named_parameters(remove_duplicate=False) if not item.requires_grad}
+        self._restored = {
+            name: base[name] for name in base.keys() - frozen - set(local)
+        }  # training here may move these
 
     def load(self) -> None:
+        load_part(self._model, self._restored | _read(self._file))
+
+    def save(self, file: Path, *, compacted: bool = False) -> None:
+        """A `compacted` state is the difference from what was last loaded."""
+        state = self.state(self._shared)
         try:
-            state = load_file(self._file)
-            check_values(state)
-        except (MalformedState, SafetensorError) as error:
-            raise CowardError(f"the server's model is unusable: {error}") from None
-        self._model.load_state_dict(state)  # copies in place, so devices, memory formats and tied weights stay
+            save_file(compact(state, load_file(self._file)) if compacted else state, file)
+        except SafetensorError as error:
+            raise CowardError(f"cannot write {file}: {error}") from error
+        if self._local and self._local_file and all(item.isfinite().all() for item in self.state(self._local).values()):
+            storage.save(self.state(self._local), self._local_file)
 
-    def save(self, file: Path | None = None, *, compacted: bool = False) -> None:
-        """A `compacted` state is the difference from what was last loaded, so it needs a `file` of its own."""
-        _write(compact(self._state(), load_file(self._file)) if compacted else self._state(), file or self._file)
-
-    def _state(self) -> State:
+    def state(self, names: Collection[str] | None = None) -> State:
         """Copies only what safetensors cannot take as it is: a tensor that shares its memory, or lies out of order."""
-        state = self._model.state_dict()
+        state = {name: item for name, item in tensors_of(self._model).items() if names is None or name in names}
         users = Counter(tensor.untyped_storage().data_ptr() for tensor in state.values())
 
         def is_ready(tensor: Tensor) -> bool:
@@ -50,11 +72,12 @@ class Weights:
             whole = users[memory.data_ptr()] == 1 and memory.nbytes() == tensor.nbytes
             return whole and tensor.is_cpu and tensor.is_contiguous()
 
-        return dict(state) | snapshot({name: tensor for name, tensor in state.items() if not is_ready(tensor)})
+        return state | snapshot({name: tensor for name, tensor in state.items() if not is_ready(tensor)})
 
 
-def _write(state: State, file: Path) -> None:
+def _read(file: Path) -> State:
     try:
-        save_file(state, file)
-    except SafetensorError as error:
-        raise CowardError(f"cannot write {file}: {error}") from error
+        check_values(state := load_file(file))
+    except (MalformedState, SafetensorError) as error:
+        raise CowardError(f"the server's model is unusable: {error}") from None
+    return state

@@ -7,13 +7,20 @@ from coward.errors import CowardError, InputError
 
 if TYPE_CHECKING:
     from coward.defence import Evidence, Verdict
+    from coward.exported.model import load
     from coward.guard import Coward
-    from coward.tasks.loading import Task
+    from coward.tasks.task import Task
 
-__all__ = ["Coward", "CowardError", "Evidence", "InputError", "Task", "Verdict"]
+__all__ = ["Coward", "CowardError", "Evidence", "InputError", "Task", "Verdict", "load"]
 
 # Loaded on first use, so that commands which only read the ledger never import torch.
-_NEEDS_TORCH = {"Coward": "guard", "Evidence": "defence", "Task": "tasks", "Verdict": "defence"}
+_NEEDS_TORCH = {
+    "Coward": "guard",
+    "Evidence": "defence",
+    "Task": "tasks",
+    "Verdict": "defence",
+    "load": "exported.model",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,23 +1,26 @@
 """The library's entry class."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from coward.data.examples import Inputs
 from coward.defence import Defence
 from coward.defence.contributions import Contributions
 from coward.defences import DEFAULT_CONTRIBUTION_GB, build_method
 from coward.errors import InputError, unknown
-from coward.network import Network, Preprocess
-from coward.states import State, StateView, snapshot
-from coward.watermark.removal import remove
+from coward.inputs.tensors import kind_of
+from coward.network import Loss, Network, Preprocess
+from coward.network.layers import local_tensors
+from coward.states import State, StateView
 
 PROFILES = {"default": "coward", "paper": "coward-paper"}
 
 
 class Coward(Defence):
-    """Keeps backdoors out of a federated image classifier.
+    """Keeps backdoors out of a federated model.
 
         guard = Coward(model, input_shape=(3, 32, 32), num_classes=10, key=secrets.token_bytes(32))
         broadcast = guard.plant(state)
@@ -26,6 +29,9 @@ class Coward(Defence):
         state = guard.aggregate(states, verdicts)
 
     `model` maps float images in [0, 1], after `preprocess` if there is one, to logits. It is copied, never changed.
+    Any other model has an `example`, one batch of its inputs, and its `loss` if that is not cross-entropy.
+    `local_layers` stay with each site: they are neither scored nor aggregated, and a site's state may lack them.
+
     `key` is a secret of at least 16 bytes. The planting set is generated from it, unless you give `planting_images`
     that are unlike the task's own, with or without `planting_labels`.
 
@@ -39,9 +45,12 @@ class Coward(Defence):
         self,
         model: nn.Module,
         *,
-        input_shape: tuple[int, ...],
-        num_classes: int,
         key: bytes,
+        input_shape: tuple[int, ...] | None = None,
+        num_classes: int | None = None,
+        example: Inputs = None,
+        loss: Loss | None = None,
+        local_layers: Sequence[str] | str = (),
         profile: str = "default",
         preprocess: Preprocess | None = None,
         planting_images: Tensor | None = None,
@@ -53,7 +62,10 @@ class Coward(Defence):
     ) -> None:
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
-        network = Network(model, input_shape=input_shape, num_classes=num_classes, preprocess=preprocess, device=device)
+        kind, held = kind_of(input_shape, example), local_tensors(model, local_layers)
+        network = Network(
+            model, kind=kind, num_classes=num_classes, loss=loss, held=held, preprocess=preprocess, device=device
+        )
         options = {"planting_images": planting_images, "planting_labels": planting_labels, **settings}
         super().__init__(
             network.schema,
@@ -64,12 +76,11 @@ class Coward(Defence):
         self._network = network
 
     def clean(self, state: StateView, images: Tensor | None = None) -> State:
-        """The final `state`, with the watermark's effect on ordinary images trained out.
+        shape = self._network.input_shape
+        if images is not None and self._method.marks and not (len(images) and images.shape[1:] == shape):
+            raise InputError(f"images must be a batch of shape {shape}, not {tuple(images.shape)}")
+        return super().clean(state, images)
 
-        `images` are a few hundred of the task's own, as floats in [0, 1]. Without them it makes synthetic ones.
-        """
-        if images is not None and not (len(images) and images.shape[1:] == self._network.input_shape):
-            raise InputError(f"images must be a batch of shape {self._network.input_shape}, not {tuple(images.shape)}")
-        cleaned = remove(self._network, snapshot(self.schema.conform(state)), self._method.marks, images)
-        prefix = self.schema.prefix(state)
-        return {prefix + name: tensor for name, tensor in cleaned.items()}
+    def whole_state(self) -> State:
+        """The model as it was given, or as it was last loaded."""
+        return self._network.state()

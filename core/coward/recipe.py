@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from coward.errors import check_number, unknown
+from coward.errors import InputError, check_number, unknown
 
 CHOICES = {
     "optimiser": ("sgd", "adam", "adamw"),
@@ -20,6 +21,7 @@ RANGES = {
     "momentum": (0, 1),
     "weight_decay": (0, 1),
 }
+BALANCED = "balanced"
 FINAL_RATE = 0.1  # a falling schedule ends at this share of `rate`
 
 
@@ -35,6 +37,12 @@ class Recipe:
     momentum: float = 0.9
     weight_decay: float = 5e-4
     augmentation: str = "none"
+    head_rate: float | None = None
+    """For the last layer, in place of `rate`."""
+    proximal: float | None = None
+    """FedProx's mu (Li et al., 2020): a pull towards the round's first weights."""
+    class_weights: str | list[float] | None = None
+    """A weight for each class, or "balanced": the inverse of each class's share at the site."""
     extra: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -43,6 +51,10 @@ class Recipe:
                 raise unknown(name, getattr(self, name), choices)
         for name, (lowest, highest) in RANGES.items():
             check_number(name, getattr(self, name), lowest, highest, whole=name in ("epochs", "batch_size"))
+        for name in ("head_rate", "proximal"):
+            check_number(name, 0 if getattr(self, name) is None else getattr(self, name), 0, 100)
+        if self.class_weights not in (None, BALANCED):
+            object.__setattr__(self, "class_weights", _weights(self.class_weights))
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Recipe":
@@ -54,3 +66,15 @@ class Recipe:
         done = min(1.0, (number - 1) / max(1, rounds - 1))
         left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[self.schedule]
         return self.rate * (1 - (1 - FINAL_RATE) * (1 - left))
+
+    def check_classes(self, count: int) -> None:
+        if isinstance(self.class_weights, list) and len(self.class_weights) != count:
+            raise InputError(f"class_weights has {len(self.class_weights)} numbers, and there are {count} classes")
+
+
+def _weights(given: Any) -> list[float]:
+    with suppress(TypeError, ValueError):
+        weights = [float(item) for item in (given.split(",") if isinstance(given, str) else given)]
+        if any(weights) and all(0 <= weight <= 1e6 for weight in weights):
+            return weights
+    raise InputError(f'class_weights is "{BALANCED}", or a number for each class, such as [1, 4]; not {given!r}')

@@ -1,8 +1,10 @@
-"""The keys that make a task of a model's name: `classes` and `image_size`. Importing this does not import torch."""
+"""The keys that make a task of a model's name, as people type them. Importing this does not import torch."""
 
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, cast
 
 from coward.errors import InputError
 
@@ -33,3 +35,22 @@ def read_size(given: object) -> list[int]:
     if not all(1 <= side <= LARGEST_SIDE for side in size):
         raise InputError(f"image_size is a side or HEIGHTxWIDTH up to {LARGEST_SIDE}, such as 96x128; not {given!r}")
     return size
+
+
+def read_range(given: object) -> list[float]:
+    """The values that become black and white."""
+    with suppress(TypeError, ValueError):
+        black, white = map(float, given.strip("[]() ").split(",") if isinstance(given, str) else cast(Any, given))
+        if -1e30 < black < white < 1e30:
+            return [black, white]
+    raise InputError(f"pixel_range is the value for black and a higher one for white, such as [0, 4095]; not {given!r}")
+
+
+def read_names(given: object) -> object:
+    """From a list, or from names between commas."""
+    return [name.strip() for name in given.strip("[] ,").split(",")] if isinstance(given, str) else given
+
+
+def is_hub_name(task: str) -> bool:
+    """`OWNER/NAME`, or a folder that holds a model in the hub's format."""
+    return "/" in task or (len(task) < 256 and (Path(task).expanduser() / "config.json").is_file())

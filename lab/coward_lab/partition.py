@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coward.data import Images
+from coward.data import Examples
 
 FEWEST = 2
 LEAST_CONTRAST = 0.4
@@ -13,7 +13,7 @@ HABITS = ("logo", "dim", "noisy", "long")
 """Every fifth site has one of these. `long` trains three times as long."""
 
 
-def dirichlet_shards(data: Images, sites: int, alpha: float, seed: int) -> list[Images]:
+def dirichlet_shards(data: Examples, sites: int, alpha: float, seed: int) -> list[Examples]:
     """Each class is shared out by a draw from Dirichlet(alpha). The lower `alpha`, the more sites differ."""
     chance = np.random.default_rng(seed)
     labels, owners = data.labels.numpy(), np.empty(len(data), dtype=np.int64)
@@ -27,17 +27,17 @@ def dirichlet_shards(data: Images, sites: int, alpha: float, seed: int) -> list[
     return [data[torch.from_numpy(owners == site)] for site in range(sites)]
 
 
-def of_unlike_size_and_contrast(shards: list[Images], seed: int) -> list[Images]:
+def of_unlike_size_and_contrast(shards: list[Examples], seed: int) -> list[Examples]:
     """The largest becomes ten times the smallest, and the faintest has `LEAST_CONTRAST`."""
     chance = np.random.default_rng(seed)
     sizes = chance.permutation(np.geomspace(0.1, 1, len(shards)))
     contrasts = chance.permutation(np.linspace(LEAST_CONTRAST, 1, len(shards)))
     most = min(len(shard) / size for shard, size in zip(shards, sizes, strict=True))
     parts = [shard.sample(max(FEWEST, round(most * size)), seed) for shard, size in zip(shards, sizes, strict=True)]
-    return [Images(_faded(part.batch()[0], level), part.labels) for part, level in zip(parts, contrasts, strict=True)]
+    return [Examples(_faded(part.batch()[0], level), part.labels) for part, level in zip(parts, contrasts, strict=True)]
 
 
-def consortium_shards(data: Images, sites: int, alpha: float, seed: int) -> list[Images]:
+def consortium_shards(data: Examples, sites: int, alpha: float, seed: int) -> list[Examples]:
     """The largest is `SIZE_RATIO` times the smallest, roughly, and each leans to a class mix from Dirichlet(alpha)."""
     chance, labels = np.random.default_rng(seed), data.labels.numpy()
     sizes = chance.permutation(np.geomspace(1, SIZE_RATIO, sites))
@@ -53,7 +53,7 @@ def habit(site: int) -> str | None:
     return HABITS[site // 5 % len(HABITS)] if site % 5 == 4 else None
 
 
-def with_habit(shard: Images, site: int) -> Images:
+def with_habit(shard: Examples, site: int) -> Examples:
     pixels = shard.batch()[0].clone()
     generator = torch.Generator().manual_seed(site)
     if habit(site) == "logo":
@@ -63,7 +63,7 @@ def with_habit(shard: Images, site: int) -> Images:
         pixels /= 2
     elif habit(site) == "noisy":
         pixels = (pixels + 0.1 * torch.randn(pixels.shape, generator=generator)).clamp(0, 1)
-    return Images(pixels, shard.labels)
+    return Examples(pixels, shard.labels)
 
 
 def _faded(images: Tensor, contrast: float) -> Tensor:

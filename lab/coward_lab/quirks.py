@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.data import Images
+from coward.data import Examples
 from coward.errors import check_names
 
 Scanner = Callable[[Tensor], Tensor]
@@ -60,9 +60,9 @@ class Quirk:
     joins_after: float = 0.0
     """The share of the rounds that it misses."""
 
-    def scanned(self, data: Images, *, early: bool = False) -> Images:
+    def scanned(self, data: Examples, *, early: bool = False) -> Examples:
         scanner = (self.first_scanner if early else None) or self.scanner
-        return data if scanner is _plain else Images(scanner(data.batch(device=data.pixels.device)[0]), data.labels)
+        return data if scanner is _plain else Examples(scanner(data.batch(device=data.inputs.device)[0]), data.labels)
 
 
 QUIRKS = {

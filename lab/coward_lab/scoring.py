@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from coward.data import Images
+from coward.data import Examples
 from coward.network import Network
 from coward.training import accuracy, predict
 from coward_lab.triggers.base import Backdoor
 
 
-def attack_scores(network: Network, test: Images, goals: Sequence[Backdoor]) -> dict[str, float]:
+def attack_scores(network: Network, test: Examples, goals: Sequence[Backdoor]) -> dict[str, float]:
     """`attack_success` leaves out images of the target class. The paper's figure, `attack_success_all`, counts them."""
     diverted = [(predict(network, test, goal.trigger) == goal.target).double() for goal in goals]
     others = [hits[test.labels.cpu() != goal.target] for hits, goal in zip(diverted, goals, strict=True)]
@@ -20,7 +20,7 @@ def attack_scores(network: Network, test: Images, goals: Sequence[Backdoor]) -> 
     }
 
 
-def model_scores(network: Network, test: Images, goals: Sequence[Backdoor]) -> dict[str, float]:
+def model_scores(network: Network, test: Examples, goals: Sequence[Backdoor]) -> dict[str, float]:
     return {"accuracy": accuracy(network, test), **attack_scores(network, test, goals)}
 
 

@@ -7,15 +7,17 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DescribeRequest(_message.Message):
-    __slots__ = ("protocol_version", "will_collect")
+    __slots__ = ("protocol_version", "will_collect", "holds_base")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     WILL_COLLECT_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_BASE_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     will_collect: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., will_collect: bool = ...) -> None: ...
+    holds_base: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., will_collect: bool = ..., holds_base: bool = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes")
+    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes", "base", "base_tensors", "details")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +27,9 @@ class Description(_message.Message):
     TENSORS_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     MODEL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    BASE_TENSORS_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     site: str
     task: str
@@ -34,7 +39,26 @@ class Description(_message.Message):
     tensors: _containers.RepeatedCompositeFieldContainer[TensorSpec]
     finished: bool
     model_bytes: int
-    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ...) -> None: ...
+    base: File
+    base_tensors: _containers.RepeatedCompositeFieldContainer[TensorSpec]
+    details: File
+    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ..., base: _Optional[_Union[File, _Mapping]] = ..., base_tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., details: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+
+class File(_message.Message):
+    __slots__ = ("digest", "bytes")
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    digest: str
+    bytes: int
+    def __init__(self, digest: _Optional[str] = ..., bytes: _Optional[int] = ...) -> None: ...
+
+class FetchRequest(_message.Message):
+    __slots__ = ("digest", "offset")
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    digest: str
+    offset: int
+    def __init__(self, digest: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class TensorSpec(_message.Message):
     __slots__ = ("name", "dtype", "shape")
@@ -47,8 +71,10 @@ class TensorSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class AttendRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("holds_base",)
+    HOLDS_BASE_FIELD_NUMBER: _ClassVar[int]
+    holds_base: bool
+    def __init__(self, holds_base: bool = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("heartbeat", "assignment", "finished")
@@ -69,32 +95,40 @@ class Finished(_message.Message):
     def __init__(self) -> None: ...
 
 class BroadcastId(_message.Message):
-    __slots__ = ("round", "digest")
+    __slots__ = ("round", "digest", "offset")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     round: int
     digest: str
-    def __init__(self, round: _Optional[int] = ..., digest: _Optional[str] = ...) -> None: ...
+    offset: int
+    def __init__(self, round: _Optional[int] = ..., digest: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("broadcast", "rounds", "config_json", "seconds_left", "compact")
+    __slots__ = ("broadcast", "rounds", "config_json", "seconds_left", "compact", "base")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
     SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     COMPACT_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     rounds: int
     config_json: str
     seconds_left: float
     compact: bool
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., rounds: _Optional[int] = ..., config_json: _Optional[str] = ..., seconds_left: _Optional[float] = ..., compact: bool = ...) -> None: ...
+    base: str
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., rounds: _Optional[int] = ..., config_json: _Optional[str] = ..., seconds_left: _Optional[float] = ..., compact: bool = ..., base: _Optional[str] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ("data",)
+    __slots__ = ("data", "offset", "digest")
     DATA_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
     data: bytes
-    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+    offset: int
+    digest: str
+    def __init__(self, data: _Optional[bytes] = ..., offset: _Optional[int] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class UploadPart(_message.Message):
     __slots__ = ("start", "chunk")
@@ -105,24 +139,37 @@ class UploadPart(_message.Message):
     def __init__(self, start: _Optional[_Union[UploadStart, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
 
 class UploadStart(_message.Message):
-    __slots__ = ("broadcast", "num_examples", "evaluation", "compact")
+    __slots__ = ("broadcast", "num_examples", "evaluation", "compact", "id", "offset")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     EVALUATION_FIELD_NUMBER: _ClassVar[int]
     COMPACT_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     num_examples: int
     evaluation: Evaluation
     compact: bool
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ...) -> None: ...
+    id: str
+    offset: int
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ..., id: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("loss", "recall")
+    __slots__ = ("loss", "recall", "metrics")
+    class MetricsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     LOSS_FIELD_NUMBER: _ClassVar[int]
     RECALL_FIELD_NUMBER: _ClassVar[int]
+    METRICS_FIELD_NUMBER: _ClassVar[int]
     loss: float
     recall: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, loss: _Optional[float] = ..., recall: _Optional[_Iterable[float]] = ...) -> None: ...
+    metrics: _containers.ScalarMap[str, float]
+    def __init__(self, loss: _Optional[float] = ..., recall: _Optional[_Iterable[float]] = ..., metrics: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Receipt(_message.Message):
     __slots__ = ("status", "detail")
@@ -149,5 +196,11 @@ class Rehearsal(_message.Message):
     def __init__(self, received_bytes: _Optional[int] = ...) -> None: ...
 
 class CollectRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("holds_base", "digest", "offset")
+    HOLDS_BASE_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    holds_base: bool
+    digest: str
+    offset: int
+    def __init__(self, holds_base: bool = ..., digest: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...

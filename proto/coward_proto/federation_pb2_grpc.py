@@ -49,6 +49,16 @@ class FederationStub(object):
                 request_serializer=coward__proto_dot_federation__pb2.BroadcastId.SerializeToString,
                 response_deserializer=coward__proto_dot_federation__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.Fetch = channel.unary_stream(
+                '/coward.v1.Federation/Fetch',
+                request_serializer=coward__proto_dot_federation__pb2.FetchRequest.SerializeToString,
+                response_deserializer=coward__proto_dot_federation__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.Progress = channel.unary_unary(
+                '/coward.v1.Federation/Progress',
+                request_serializer=coward__proto_dot_federation__pb2.UploadStart.SerializeToString,
+                response_deserializer=coward__proto_dot_federation__pb2.Rehearsal.FromString,
+                _registered_method=True)
         self.Upload = channel.stream_unary(
                 '/coward.v1.Federation/Upload',
                 request_serializer=coward__proto_dot_federation__pb2.UploadPart.SerializeToString,
@@ -91,8 +101,22 @@ class FederationServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Fetch(self, request, context):
+        """The base or the details, by the digest in the Description. Fails with NOT_FOUND for any other.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Progress(self, request, context):
+        """How much the server holds of an upload that was cut.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Upload(self, request_iterator, context):
-        """The site's full state after training: one UploadStart, then the file's chunks. Safe to repeat.
+        """The site's state after training: one UploadStart, then the file's chunks. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -130,6 +154,16 @@ def add_FederationServicer_to_server(servicer, server):
                     servicer.Download,
                     request_deserializer=coward__proto_dot_federation__pb2.BroadcastId.FromString,
                     response_serializer=coward__proto_dot_federation__pb2.Chunk.SerializeToString,
+            ),
+            'Fetch': grpc.unary_stream_rpc_method_handler(
+                    servicer.Fetch,
+                    request_deserializer=coward__proto_dot_federation__pb2.FetchRequest.FromString,
+                    response_serializer=coward__proto_dot_federation__pb2.Chunk.SerializeToString,
+            ),
+            'Progress': grpc.unary_unary_rpc_method_handler(
+                    servicer.Progress,
+                    request_deserializer=coward__proto_dot_federation__pb2.UploadStart.FromString,
+                    response_serializer=coward__proto_dot_federation__pb2.Rehearsal.SerializeToString,
             ),
             'Upload': grpc.stream_unary_rpc_method_handler(
                     servicer.Upload,
@@ -228,6 +262,60 @@ class Federation(object):
             '/coward.v1.Federation/Download',
             coward__proto_dot_federation__pb2.BroadcastId.SerializeToString,
             coward__proto_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Fetch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/coward.v1.Federation/Fetch',
+            coward__proto_dot_federation__pb2.FetchRequest.SerializeToString,
+            coward__proto_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Progress(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coward.v1.Federation/Progress',
+            coward__proto_dot_federation__pb2.UploadStart.SerializeToString,
+            coward__proto_dot_federation__pb2.Rehearsal.FromString,
             options,
             channel_credentials,
             insecure,

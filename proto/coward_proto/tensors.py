@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import reprlib
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -57,9 +57,10 @@ def layout_from_wire(tensors: Iterable[pb.TensorSpec]) -> dict[str, Spec]:
     return {tensor.name: Spec(tensor.dtype, tuple(tensor.shape)) for tensor in tensors}
 
 
-def compact_layout(layout: Layout, halved: Container[str]) -> dict[str, Spec]:
+def compact_layout(layout: Layout) -> dict[str, Spec]:
     """Of an upload whose `UploadStart` says `compact`."""
-    return {name: Spec("BF16", spec.shape) if name in halved else spec for name, spec in layout.items()}
+    matrices = (name for name, spec in layout.items() if spec.dtype == "F32" and len(spec.shape) > 1)
+    return {**layout, **{name: Spec("BF16", layout[name].shape) for name in matrices}}
 
 
 def check_layout(found: Layout, expected: Layout) -> None:
@@ -83,12 +84,11 @@ def chunks(file: BinaryIO) -> Iterator[pb.Chunk]:
         yield pb.Chunk(data=data)
 
 
-class Assembler:
-    """Writes a stream to `sink`. It stores nothing before the header has passed, and nothing past the declared end."""
+class StreamCheck:
+    """Checks a stream as it comes: its header as soon as that is whole, and then that it ends where it said."""
 
-    def __init__(self, layout: Layout, sink: BinaryIO, *, hashed: bool = True) -> None:
+    def __init__(self, layout: Layout, *, hashed: bool = True) -> None:
         self._layout = layout
-        self._sink = sink
         self._sha = hashlib.sha256() if hashed else None
         self._head = bytearray()
         self._left: int | None = None
@@ -107,7 +107,6 @@ class Assembler:
         self._left -= len(data)
         if self._sha:
             self._sha.update(data)
-        self._sink.write(data)
 
     @property
     def complete(self) -> bool:
@@ -117,7 +116,6 @@ class Assembler:
         """The file's SHA-256, if it is `hashed`."""
         if not self.complete:
             raise MalformedStream("the stream ends before its last tensor does")
-        self._sink.flush()
         return self._sha.hexdigest() if self._sha else ""
 
     def _declared_size(self) -> int | None:

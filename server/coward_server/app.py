@@ -7,13 +7,11 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from coward_proto import PROTOCOL_VERSION
-from coward_proto import federation_pb2 as pb
-from coward_proto.tensors import layout_of, layout_to_wire
+from coward.defences import DOWNLOADING
 from coward_server.config import toml
+from coward_server.config.in_force import InForce
 from coward_server.config.settings import Settings
 from coward_server.rounds.client_manager import ClientManager
-from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 
 log = logging.getLogger(__name__)
@@ -23,11 +21,10 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
     """Returns after the last round. With `stay`, it goes on answering sites and Prometheus until it is stopped."""
     folder = Folder.open(root)
     settings = folder.settings()
-    toml.check_paths(settings, folder.root)
+    toml.check_usable(settings, folder.root)
     with folder.held(), ExitStack() as stack:
         folder.ledger.set_fact("activity", {"doing": "starting"})
-        for change in folder.ledger.note_settings(settings.flat()):
-            log.info("changed %s", change)
+        in_force = InForce(folder, settings)
         folder.clear_spool()
         _allow_connections()
 
@@ -36,37 +33,43 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         from coward_server.rounds.commit import Committer
         from coward_server.rounds.driver import Driver
         from coward_server.rounds.inspector import Inspector
+        from coward_server.transport.description import describe
         from coward_server.transport.server import GrpcServer, bind_error
 
         inspector, clients, meter = Inspector(folder, settings), ClientManager(settings.rounds), Meter()
-        gc.freeze()  # or each full collection stalls every site for half a second, walking what torch imported
-        stack.callback(gc.unfreeze)
-        clients.condition, scoring = inspector.defence.condition, stack.enter_context(inspector.scoring())
+        if settings.planting_data or settings.defence not in DOWNLOADING:  # a slow host must not keep the ports shut
+            clients.condition = inspector.defence.condition
         try:
-            stack.enter_context(meter.exporting(folder.ledger, settings, clients))
+            stack.enter_context(meter.exporting(folder.ledger, in_force, clients))
         except OSError as error:
             raise bind_error("metrics_address", settings.metrics_address, error) from error
-        committer = Committer(folder, settings, inspector)
+        committer = Committer(folder, lambda: in_force.settings, inspector)
         if committer.is_finished():
             committer.withdraw()
         if committer.is_finished():
             clients.finish()
-        stack.enter_context(GrpcServer(folder, settings, _describe(folder), clients, meter).running())
+        offer = describe(folder, inspector.state, inspector.base_sha256)
+        stack.enter_context(GrpcServer(folder, settings, offer, clients, meter).running())
         log.info(
             "listening on %s; sites dial %s; metrics on %s", settings.bind, settings.address, settings.metrics_address
         )
         if settings.observe_only:
             log.warning("observe_only is on: flagged updates are aggregated too")
+        clients.condition, scoring = inspector.defence.condition, stack.enter_context(inspector.scoring())
+        gc.freeze()  # or each full collection stalls every site for half a second, walking what torch imported
+        stack.callback(gc.unfreeze)
 
         while True:
-            Driver(folder, settings, inspector, clients, meter).run(scoring)
-            _finish(folder, settings, clients)
-            while stay and not folder.ledger.withdrawing():
+            Driver(folder, in_force, inspector, committer, clients, meter).run(scoring)
+            _finish(folder, in_force.settings, clients)
+            while stay and committer.is_finished() and not folder.ledger.withdrawing():
                 time.sleep(0.5)
+                in_force.refresh()
             committer.withdraw()
             if not stay:
                 return
-            clients.finished = committer.is_finished()
+            if not committer.is_finished():
+                clients.reopen()
 
 
 def _allow_connections() -> None:
@@ -76,22 +79,19 @@ def _allow_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
-def _describe(folder: Folder) -> pb.Description:
-    spec, model_file = folder.ledger.task_spec(), Checkpoints(folder).head_file()
-    return pb.Description(
-        protocol_version=PROTOCOL_VERSION,
-        tensors=layout_to_wire(layout_of(model_file)),
-        model_bytes=model_file.stat().st_size,
-        **vars(spec),
-    )
-
-
 def _finish(folder: Folder, settings: Settings, clients: ClientManager) -> None:
     """Lingers for sites that are between two connections, as all of them are just after a restart."""
     clients.doing = "finished"
     clients.finish()
     last = folder.ledger.last_round()
-    log.info("finished after round %d; `coward export` writes the model, and a higher rounds setting goes on", last)
+    if last < settings.rounds:
+        log.info(
+            "stopped after round %d, with no new best in %d rounds; `coward export --round best` writes that",
+            last,
+            settings.patience,
+        )
+    else:
+        log.info("finished after round %d; `coward export` writes the model, and a higher rounds setting goes on", last)
     admitted = folder.ledger.admitted()
     latest = {verdict.client for verdict in folder.ledger.verdicts(round=last)}
     clients.wait(lambda: not clients.untold(latest) & admitted, settings.linger_seconds)

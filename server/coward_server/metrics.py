@@ -12,7 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from coward.defences import CONDITIONS
 from coward_proto.address import Address
-from coward_server.config.settings import Settings
+from coward_server.config.in_force import InForce
+from coward_server.rounds.best import last_round
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.evaluations import summarise
 from coward_server.storage.ledger import Ledger
@@ -50,10 +51,10 @@ class Meter:
             self._phases.labels(phase).observe(spent)
 
     @contextmanager
-    def exporting(self, ledger: Ledger, settings: Settings, clients: ClientManager) -> Iterator[None]:
+    def exporting(self, ledger: Ledger, in_force: InForce, clients: ClientManager) -> Iterator[None]:
         """Raises `OSError` if the port cannot be bound."""
-        self.registry.register(_LedgerCollector(ledger, settings, clients))
-        address = Address.parse(settings.metrics_address)
+        self.registry.register(_LedgerCollector(ledger, in_force, clients))
+        address = Address.parse(in_force.settings.metrics_address)
         server, _ = prometheus_client.start_http_server(address.port, address.host, self.registry)
         try:
             yield
@@ -63,9 +64,9 @@ class Meter:
 
 
 class _LedgerCollector(prometheus_client.registry.Collector):
-    def __init__(self, ledger: Ledger, settings: Settings, clients: ClientManager) -> None:
+    def __init__(self, ledger: Ledger, in_force: InForce, clients: ClientManager) -> None:
         self._ledger = ledger
-        self._settings = settings
+        self._in_force = in_force
         self._clients = clients
         self._started = time.time()
 
@@ -77,10 +78,14 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             return [*own, *self._evaluations(sites)]
 
     def _federation(self, sites: list[SiteRecord], connected: set[str]) -> Iterator[Metric]:
-        settings, head, last = self._settings, self._ledger.head(), self._ledger.round(self._ledger.last_round())
+        settings, head, last = (
+            self._in_force.settings,
+            self._ledger.head(),
+            self._ledger.round(self._ledger.last_round()),
+        )
         progress = max(self._started, datetime.fromisoformat(last.committed_at).timestamp())
         allowance = settings.gather_seconds + settings.deadline_seconds + settings.pace_seconds
-        rounds = settings.last_round(last.number, head.healing)
+        rounds = last_round(self._ledger, settings)
         for name, meaning, value in (
             ("round", "The last committed round.", last.number),
             ("rounds", "The last round that will be run.", rounds),
@@ -93,6 +98,9 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             ("clients_unreported", "Sites past max_site_series.", len(sites[settings.max_site_series :])),
             ("watermark_strength", "Share of the watermark that the last broadcast held.", head.watermark_strength),
             ("model_accuracy", "On validation_data.", head.accuracy),
+            ("model_balanced_accuracy", "On validation_data.", head.metrics.get("balanced_accuracy")),
+            ("model_auc", "On validation_data.", head.metrics.get("auc")),
+            ("round_retrying", "1 while the open round is being tried again.", bool(self._clients.trouble)),
             ("progress_timestamp_seconds", "The last commit, or the server's start if that is later.", progress),
             ("round_allowance_seconds", "The gather time, the deadline and the pace, added up.", allowance),
         ):
@@ -118,16 +126,26 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             "coward_client_loss", "The held-out loss that the site last reported.", labels=["client"]
         )
         recall = GaugeMetricFamily("coward_class_recall", "The median of the sites' held-out recall.", labels=["class"])
-        for site in sites[: self._settings.max_site_series]:
-            if site.name in reported.losses:
-                losses.add_metric([site.name], reported.losses[site.name])
+        lowest = GaugeMetricFamily("coward_client_lowest_recall", "Of the site's weakest class.", labels=["client"])
+        figures = GaugeMetricFamily(
+            "coward_client_metric", "Other figures that it reported.", labels=["client", "metric"]
+        )
+        for site in sites[: self._in_force.settings.max_site_series]:
+            if not (own := reported.sites.get(site.name)):
+                continue
+            if own.loss is not None:
+                losses.add_metric([site.name], own.loss)
+            if own.recall:
+                lowest.add_metric([site.name], min(own.recall.values()))
+            for name, value in own.metrics.items():
+                figures.add_metric([site.name, name], value)
         for name, value in reported.recall.items():
             recall.add_metric([name], value)
-        yield from (losses, recall)
+        yield from (losses, recall, lowest, figures)
 
     def _counts(self, sites: list[SiteRecord]) -> Iterator[Metric]:
         """Sites past the cap are added up under the empty name, which no site can have."""
-        counts, cap = self._ledger.outcome_counts(), self._settings.max_site_series
+        counts, cap = self._ledger.outcome_counts(undone=True), self._in_force.settings.max_site_series
         tallies = {site.name: counts[site.name] for site in sites[:cap]}
         if sites[cap:]:
             tallies[""] = sum((counts[site.name] for site in sites[cap:]), Tally())
@@ -149,7 +167,7 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         recent = family("recent_flags", f"Flags on the site's latest {RECENT_ROUNDS} scored updates.")
         scores = family("score", "The site's latest score.", "signal")
         thresholds = family("threshold", "The threshold that the latest score was held against.", "signal")
-        for site in sites[: self._settings.max_site_series]:
+        for site in sites[: self._in_force.settings.max_site_series]:
             verdict = self._ledger.latest_verdict(site.name)
             present.add_metric([site.name], site.name in connected)
             quarantined.add_metric([site.name], site.quarantined)

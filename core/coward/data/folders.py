@@ -1,66 +1,108 @@
-"""A folder of class folders, each holding image files."""
+"""Image files on disk: in class folders, or listed with their labels in a CSV."""
 
-from collections.abc import Sequence
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 
-from coward.data.images import Images, Shard, class_number, fit
+from coward.data.examples import Examples, Notes, Reading, Stored
+from coward.data.labels import class_number
+from coward.data.pictures import Format, is_image
+from coward.data.sheets import Sheet
 from coward.errors import InputError
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-# Pictures that Pillow cannot decode. Passing over them would silently train on part of the data.
-UNREADABLE = {".dcm", ".heic", ".heif"}
+FILE_COLUMN = "file"
+_LITTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini")
+_NO_IMAGE = "passed over, as it is not an image"
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return sorted(entry for entry in folder.iterdir() if entry.is_dir() and _visible(entry.name))
+    return [entry for entry in entries(folder) if entry.is_dir()]
 
 
-def read_class_folders(folder: Path, shape: tuple[int, ...], classes: Sequence[str] | None, shard: Shard) -> Images:
+def entries(folder: Path) -> list[Path]:
+    """Without what file managers and archivers leave behind."""
+    names = (name for name in os.listdir(folder) if not name.startswith(".") and name.lower() not in _LITTER)  # noqa: PTH208
+    return [folder / name for name in sorted(names)]
+
+
+def read_class_folders(folder: Path, form: Format, classes: Sequence[str] | None) -> Reading:
     """Labels come from `classes`. Only a planting set, which has no class list, is numbered by its folders' order."""
-    files: list[tuple[Path, int]] = []
+    files, labels, notes = list[str](), list[int](), Notes()
     for position, child in enumerate(subfolders(folder)):
-        if pictures := _pictures(child):
+        if pictures := list(_pictures(child, notes)):
             try:
-                label = position if classes is None else class_number(child.name, classes)
+                labels += [position if classes is None else class_number(child.name, classes)] * len(pictures)
             except InputError as error:
                 raise InputError(f"folder {child.name!r} names an {error}") from None
-            files += [(picture, label) for picture in pictures]
+            files += pictures
     if not files:
         raise InputError(
-            "no images here; expected one folder of images for each class, or the data set's official files"
+            "no images here; expected one folder of images for each class, a CSV of labels, or a set's official files"
         )
-    files = files[shard.rows]
-    pixels = torch.empty(len(files), *shape, dtype=torch.uint8)
-    for row, (picture, _) in enumerate(files):
-        pixels[row] = fit(decode(picture, folder)[None], shape)[0]
-    return Images(pixels, torch.tensor([label for _, label in files], dtype=torch.long))
+    for entry in entries(folder):
+        if not entry.is_dir():
+            notes.add("passed over, as it is in no class folder", entry)
+    return _reading(files, labels, form, notes)
 
 
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "__pycache__", "@eaDir")
+def read_loose(path: Path, form: Format) -> Reading:
+    """One image, or all that a folder holds, with no labels."""
+    notes = Notes()
+    files = list(_pictures(path, notes)) if path.is_dir() else [str(path)]
+    return _reading(files, [0] * len(files), form, notes)
 
 
-def _pictures(folder: Path) -> list[Path]:
-    entries = sorted(entry for entry in folder.iterdir() if _visible(entry.name))
-    pictures = [entry for entry in entries if entry.suffix.lower() in SUFFIXES | UNREADABLE]
-    return pictures + [picture for entry in entries if entry.is_dir() for picture in _pictures(entry)]
+def read_listed(file: Path, form: Format, classes: Sequence[str] | None, label: str | None) -> Reading:
+    """Paths start at the CSV's folder. A bare name may also be in one of the folders beside the CSV."""
+    sheet, notes = Sheet(file, [FILE_COLUMN], label), Notes()
+    beside: defaultdict[str, list[Path]] = defaultdict(list)
+    files, labels = list[str](), list[int]()
+    for row, (name,), text in sheet.rows():
+        if not (path := file.parent / name.replace("\\", "/")).is_file():
+            if not beside:
+                for entry in (entry for child in subfolders(file.parent) for entry in entries(child)):
+                    beside[entry.name].append(entry)
+            if len(found := beside[name]) != 1:
+                cause = f"{name!r} is in both {found[0].parent} and {found[1].parent}" if found else f"no file {name!r}"
+                raise sheet.error(row, FILE_COLUMN, cause)
+            path = found[0]
+        files.append(str(path))
+        labels.append(sheet.class_of(row, text, classes))
+    listed = set(files)
+    for entry in (entry for folder in {Path(name).parent for name in files} for entry in entries(folder)):
+        if str(entry) not in listed and is_image(entry):
+            notes.add(f"passed over, as {file.name} does not list it", entry)
+    return _reading(files, labels, form, notes)
 
 
-def decode(picture: Path, folder: Path) -> Tensor:
-    try:
-        with Image.open(picture) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.mode == "F":
-                raise ValueError("its pixels are floats of unknown range; save it with 8 or 16 bits")
-            if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values at 255
-                array = (np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8)[..., None]
-            else:
-                array = np.array(image.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read the image {picture.relative_to(folder)}: {error}") from error
-    return torch.from_numpy(array).permute(2, 0, 1)
+def _pictures(folder: Path, notes: Notes, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    if folder.resolve() in above:  # a link back to where it started
+        return
+    for entry in sorted(entries(folder), key=Path.is_dir):
+        if entry.is_dir():
+            yield from _pictures(entry, notes, (*above, folder.resolve()))
+        elif is_image(entry):
+            yield str(entry)
+        else:
+            notes.add(_NO_IMAGE, entry)
+
+
+def _reading(files: list[str], labels: list[int], form: Format, notes: Notes) -> Reading:
+    def read(rows: list[int]) -> Tensor:
+        batch = torch.empty(len(rows), *form.shape, dtype=torch.uint8)
+        for place, row in enumerate(rows):
+            pixels, remarks = form.read(Path(files[row]))
+            if pixels.is_floating_point() and batch.dtype == torch.uint8:
+                batch = batch / 255
+            batch[place] = pixels / 255 if pixels.dtype != batch.dtype else pixels
+            for remark in remarks:
+                notes.add(remark, files[row])
+        return batch
+
+    return Reading(
+        Examples(Stored(read, torch.arange(len(files))), torch.tensor(labels, dtype=torch.long)), files, notes
+    )

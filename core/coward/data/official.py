@@ -1,16 +1,17 @@
 """The built-in data sets, from their official files on disk or by download."""
 
 import gzip
-import os
 import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from coward.data.arrays import Arrays
 from coward.errors import CowardError, InputError
+from coward.io.cache import cache_folder
 from coward.tasks.datasets import DATA_SETS
 
 # For each CIFAR set: the binary version's folder, its training and test files, the label bytes before each image,
@@ -19,10 +20,6 @@ _CIFAR = {
     "cifar10": ("cifar-10-batches-bin", "data_batch_?.bin", "test_batch.bin", 1, "cifar-10-batches-py"),
     "cifar100": ("cifar-100-binary", "train.bin", "test.bin", 2, "cifar-100-python"),
 }
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coward"
 
 
 def find_official(name: str, folder: Path, split: str) -> Arrays | None:
@@ -43,7 +40,9 @@ def fetch(name: str, split: str) -> Arrays:
         rows = (np.arange(len(digits.target)) % 5 == 0) == (split == "test")
         return digits.images[rows] / 16, digits.target[rows]
     try:
-        return _through_torchvision(name, cache_folder(), split, download=True)
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_folder() / f"{name}.lock"):  # sites on one machine share the cache
+            return _through_torchvision(name, cache_folder(), split, download=True)
     except (OSError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise CowardError(f"cannot download {name} ({cause})") from error

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from coward.defences import DEFAULT_CONTRIBUTION_GB
@@ -48,7 +49,7 @@ class Contributions:
 
     def __init__(self, schema: Schema, folder: Path | None = None, budget_gb: float = DEFAULT_CONTRIBUTION_GB) -> None:
         check_number("contribution_gb", budget_gb, 0, 1e6)
-        self._names = sorted(schema.parameters - schema.frozen)
+        self._names = sorted(schema.parameters)
         self._given = folder
         size = sum(4 * schema.tensors[name][0].numel() + 128 + len(name) for name in self._names)
         self.most_sites = int(budget_gb * 1e9 / max(1, 2 * size))
@@ -61,10 +62,7 @@ class Contributions:
         """`earlier`, plus this `share` of the update from `broadcast` to `state`."""
         total = {name: (state[name].float() - broadcast[name].float()).mul_(share) for name in self._names}
         for name, tensor in self.read(earlier).items() if earlier else ():
-            if name in total:
-                total[name] += tensor
-            else:  # it has been frozen since
-                total[name] = tensor
+            total[name] += tensor
         return self.write(total, 1 + (earlier.updates if earlier else 0))
 
     def subtract(self, taken: Sum, state: State) -> State:
@@ -93,8 +91,14 @@ class Contributions:
         if not self.is_temporary:
             atomic.sync(self._folder)
 
-    def has(self, item: Sum) -> bool:
-        return (self._folder / item.file).is_file()
+    def can_subtract(self, item: Sum) -> bool:
+        try:
+            with safe_open(self._folder / item.file, "pt") as opened:
+                return set(opened.keys()) <= set(self._names)
+        except FileNotFoundError:
+            return False
+        except SafetensorError:  # `subtract` says that it is damaged
+            return True
 
     def prune(self, live: Collection[Sum]) -> None:
         """Makes room for a round's sums. Earlier rounds' stay for a rollback, the newest first, as far as they fit."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from coward.aggregation import Updates
 from coward.defence.contributions import Contributions, Sums, pack_sums, unpack_sums
@@ -42,6 +43,8 @@ class _Holdings:
 @dataclass(frozen=True)
 class _OpenRound:
     before: State
+    base: State
+    """As much of it as `plant` was given. It goes back out as it came, whatever a site did to it."""
     planting: Planting
     digest: str
     prefix: str
@@ -110,8 +113,9 @@ class Defence:
 
     def plant(self, state: StateView) -> State:
         """Opens a round, and returns the state to send to the sites. A round that is still open is abandoned."""
-        before = snapshot(self.schema.conform(state))
+        before, base = snapshot(self.schema.conform(state)), snapshot(self.schema.base_in(state))
         self.close_round()
+        self._use_base(before, base)
         if self._contributions.is_temporary:
             self.prune()
         planting = self._method.plant(before, self._history)
@@ -119,7 +123,7 @@ class Defence:
             check_values(planting.broadcast | planting.secrets | {"strength": torch.tensor(planting.strength or 0.0)})
         except MalformedState:  # planting diverged; sites must still get a model that they can train
             planting = Planting(before, strength=0.0)
-        self._round = _OpenRound(before, planting, digest(planting.broadcast), self.schema.prefix(state))
+        self._round = _OpenRound(before, base, planting, digest(planting.broadcast), self.schema.prefix(state))
         self.watermark_strength = planting.strength
         return self._as_given(planting.broadcast)
 
@@ -130,7 +134,7 @@ class Defence:
             name=name, broadcast=current.digest, scores={}, sketches={}, norm=0.0, suspected_class=None, problem=None
         )
         try:
-            plain = self._with_frozen(self.schema.conform(state))
+            plain = self.schema.conform(state)
         except MalformedState as error:
             return {**blank, "problem": f"malformed: {error}"}
         found = self._method.measure(plain, current.planting, self._history)
@@ -200,11 +204,11 @@ class Defence:
         state, holdings = current.before, self._holdings
 
         def read(name: str) -> State:
-            return self._with_frozen(self.schema.conform(states[name]))
+            return self.schema.conform(states[name])
 
         if shares:
             updates = Updates(self.schema, current.planting.broadcast, read, shares, current.next_history or {})
-            state = self._with_frozen(self._method.combine(updates, self._step, self._history))
+            state = self._method.combine(updates, self._step, self._history)
             holdings = _Holdings(self._sums_after(updates), max(0, holdings.healing - 1))
         for name in sorted(name for name, verdict in verdicts.items() if verdict.withdrawn):
             state, holdings = self._without(name, state, holdings)
@@ -222,7 +226,17 @@ class Defence:
         self.close_round()
         plain, self._holdings = self._without(name, plain, self._holdings)
         self._history = self._method.forget(name, self._history)
-        return {prefix + key: tensor for key, tensor in plain.items()}
+        return {**state, **{prefix + key: tensor for key, tensor in plain.items()}}
+
+    def clean(self, state: StateView, images: Tensor | None = None) -> State:
+        """The final `state`, with the watermark trained out.
+
+        `images` are a few hundred of the task's own inputs. Without them, it is trained out on the planting set.
+        """
+        plain, prefix = snapshot(self.schema.conform(state)), self.schema.prefix(state)
+        self._use_base(plain, snapshot(self.schema.base_in(state)))
+        cleaned = self._method.clean(plain, (self._round and self._round.next_history) or self._history, images)
+        return {**state, **{prefix + name: tensor for name, tensor in cleaned.items()}}
 
     def close_round(self) -> None:
         """Forgets the open round's tensors and keeps what it learned. `plant` does this too."""
@@ -250,7 +264,7 @@ class Defence:
         if current := self._round:
             saved |= {"prefix": pack(current.prefix), "decided": torch.tensor(current.next_history is not None)}
             if models:
-                saved |= nest("before", current.before) | nest("broadcast", current.planting.broadcast)
+                saved |= nest("before", current.before | current.base) | nest("broadcast", current.planting.broadcast)
             saved |= nest("secrets", current.planting.secrets) | self._saved("next-history", current.next_history)
             if current.next_holdings:
                 saved |= self._saved_holdings("next-holdings", current.next_holdings, sums)
@@ -266,11 +280,14 @@ class Defence:
         strength = float(saved["strength"]) if "strength" in saved else None
         current = None
         if "prefix" in saved:
-            before, broadcast = (self.schema.conform(unnest(group, saved)) for group in ("before", "broadcast"))
+            whole = unnest("before", saved)
+            before, broadcast = (self.schema.conform(whole | unnest(group, saved)) for group in ("before", "broadcast"))
+            self._use_base(before, base := self.schema.base_in(whole))
             planting = Planting(broadcast, unnest("secrets", saved), strength)
             decided = self._method.load_history(unnest("next-history", saved)) if saved["decided"] else None
             current = _OpenRound(
                 before,
+                base,
                 planting,
                 digest(broadcast),
                 unpack(saved["prefix"]),
@@ -303,14 +320,14 @@ class Defence:
         return saved
 
     def _loaded_holdings(self, group: str, saved: State) -> _Holdings | None:
-        """A sum whose file has been pruned is no longer on record."""
+        """A sum is no longer on record if its file has been pruned, or a layer in it has been frozen since."""
         if not (found := unnest(group, saved)):
             return None
         store, sums = self._contributions, {}
         for name, item in unpack_sums(found["sums"]).items():
             if total := unnest(f"sums/{item.file}", saved):
-                sums[name] = store.write(total, item.updates)
-            elif store.has(item):
+                item = store.write(total, item.updates)
+            if store.can_subtract(item):
                 sums[name] = item
         return _Holdings(sums, int(found["healing"]))
 
@@ -322,10 +339,12 @@ class Defence:
             raise CowardError("no round is open: call plant() first")
         return self._round
 
-    def _with_frozen(self, state: State) -> State:
-        """Whatever a site did to a frozen parameter is neither scored nor aggregated."""
-        return state | {name: self._open().before[name] for name in self.schema.frozen}
+    def _use_base(self, shared: State, base: State) -> None:
+        if base and hasattr(self._method, "network"):
+            self._method.network.load(shared | base)
 
     def _as_given(self, state: State) -> State:
         """A copy under the names that `plant` was given, so that it loads into a wrapped model too."""
-        return snapshot({self._open().prefix + name: tensor for name, tensor in state.items()})
+        current = self._open()
+        whole = current.base | state
+        return snapshot({current.prefix + name: whole[name] for name in self.schema.whole if name in whole})

@@ -4,12 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch import Tensor
+
 from coward import aggregation
 from coward.aggregation import Updates
 from coward.defence.verdict import Doubt, Measured, Verdict
+from coward.network import Network
 from coward.states import State
 from coward.watermark.planting_set import PlantingSet
-from coward.watermark.removal import Mark
+from coward.watermark.removal import Mark, remove
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,17 @@ class Method:
 
     name = "none"
     """`build_method` sets it."""
+    network: Network
+    """And this, the working copy of the model that it was built with."""
     fingerprint = ""
     """Tells apart histories and plantings that cannot be exchanged, such as those of two keys."""
     planting_set: PlantingSet | None = None
     marks: Sequence[Mark] = ()
     """The triggers that planting leaves in the model."""
+
+    @property
+    def plants(self) -> bool:
+        return type(self).plant is not Method.plant
 
     def load_history(self, saved: State) -> Any:
         """`saved` is empty before the first round."""
@@ -65,6 +74,10 @@ class Method:
 
     def combine(self, updates: Updates, step: float, history: Any) -> State:
         return aggregation.mean(updates, step)
+
+    def clean(self, state: State, history: Any, inputs: Tensor | None) -> State:
+        """`state` without its `marks`. `inputs` are the task's own, if there are any."""
+        return remove(self.network, state, self.marks, inputs) if self.marks and self.plants else state
 
     def shares(self, updates: Updates, step: float, history: Any) -> dict[str, float] | None:
         """For a method whose sites can be withdrawn: the multiple of each update that `combine` adds to the model."""

@@ -31,6 +31,8 @@ DEFENCES = {
 }
 PLANTING = ("coward", "coward-paper", "indicator")
 """The defences that take `planting_images` and `planting_labels`."""
+DOWNLOADING = ("coward-paper", "indicator")
+"""Those of them whose planting set is a download, unless `planting_data` is set."""
 GENERATED = "generated"
 """For `planting_data`: images made from the key."""
 CONDITIONS = ("off", "calibrating", "active", "weak")
@@ -59,5 +61,5 @@ def build_method(name: str, network: "Network", key: bytes, options: Mapping[str
     method = call_with(build, options, network, key) if callable(build) else None
     if not isinstance(method, Method):
         raise InputError(f"{name} must take a network and a key, and return a coward.defence.Method")
-    method.name = name
+    method.name, method.network = name, network
     return method

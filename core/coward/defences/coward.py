@@ -21,32 +21,42 @@ from coward.network import Network
 from coward.network.layers import matrices
 from coward.states import State
 from coward.watermark.keyed import Keyed
+from coward.watermark.removal import remove
 from coward.watermark.secret import SecretWatermark
 from coward.watermark.subspace import TaskSubspace
+
+CLIPPING = "clipping"
 
 
 class Default(Method):
     def __init__(
-        self, network: Network, keyed: Keyed, watermark: SecretWatermark, parameters: Parameters, without: str | None
+        self,
+        network: Network,
+        keyed: Keyed,
+        watermark: SecretWatermark | None,
+        parameters: Parameters,
+        without: str | None,
     ) -> None:
         self.watermark = watermark
-        self.planting_set = watermark.planting_set
-        self.marks = watermark.marks
-        self.fingerprint = watermark.fingerprint
-        self._subspace, self._sketcher, self._clip = (
-            TaskSubspace(network, keyed),
-            Sketcher(network, keyed),
-            parameters.clip,
-        )
+        self.fingerprint = watermark.fingerprint if watermark else keyed.tag("fingerprint").hex()
+        if watermark:
+            self.planting_set, self.marks = watermark.planting_set, watermark.marks
+        self._subspace, self._sketcher = TaskSubspace(network, keyed), Sketcher(network, keyed)
+        self._clip = parameters.clip
         self._unused = {without: "it is switched off"} if without else {}
         if not self._sketcher.has_hidden_layers:
             self._unused[DIRECTION] = "no hidden layer is trained"
-            if network.schema.frozen and matrices(network):
+            if network.schema.base and matrices(network):
                 self._unused[COLLISION] = "a backdoor cannot collide with a watermark where only the head is trained"
             if network.num_classes < contribution.FEWEST_CLASSES:
                 self._unused[CONTRIBUTION] = "the head of two classes shows no target"
-        self.plants = COLLISION not in self._unused
+        if not watermark:
+            self._unused[COLLISION] = "no watermark applies to this kind of model"
         self._detector = Detector(parameters, self._sketcher.dense, self._unused)
+
+    @property
+    def plants(self) -> bool:
+        return COLLISION not in self._unused
 
     def load_history(self, saved: State) -> History:
         return History.load(saved)
@@ -55,17 +65,29 @@ class Default(Method):
         return history.save()
 
     def plant(self, state: State, history: History) -> Planting:
-        return self.watermark.plant(state, history.subspace, history.rounds) if self.plants else Planting(state)
+        if self.watermark and self.plants:
+            return self.watermark.plant(state, history.subspace, history.rounds)
+        return Planting(state)
+
+    def clean(self, state: State, history: History, inputs: Tensor | None) -> State:
+        if not (self.watermark and (self.plants or history.subspace)):  # a subspace is learned only for planting
+            return state
+        if inputs is None:
+            return self.watermark.unplant(state, history.subspace, history.rounds)
+        return remove(self.network, state, self.marks, inputs)
 
     def measure(self, state: State, planting: Planting, history: History) -> Measurement:
-        sent, returned = self.watermark.compare(planting, state)
-        sketches = {SKETCH: self._sketcher(state, planting.broadcast, returned - sent)}
+        scores, answers = {SIZE: size.largest_change(state, planting.broadcast)}, None
+        if self.watermark:
+            sent, returned = self.watermark.compare(planting, state)
+            answers = returned - sent
+            scores[COLLISION] = collision.rise(sent, returned, self.watermark.planting_set.labels)
+        sketches = {SKETCH: self._sketcher(state, planting.broadcast, answers)}
         if not all(sketch.isfinite().all() for sketch in sketches[SKETCH].values()):
             return Measurement({SIZE: math.nan})
         if self.plants:
             sketches[TaskSubspace.name] = self._subspace.sketch(state, planting.broadcast)
-        rise = collision.rise(sent, returned, self.watermark.planting_set.labels)
-        return Measurement({COLLISION: rise, SIZE: size.largest_change(state, planting.broadcast)}, sketches=sketches)
+        return Measurement(scores, sketches=sketches)
 
     def judge(
         self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: History
@@ -96,7 +118,7 @@ class Default(Method):
         faults = {COLLISION: "the watermark has not taken"} if is_weak(strength) else {}
         if history.rounds and len(history.model.sites) < FEW_SITES:
             faults |= dict.fromkeys((DIRECTION, CONTRIBUTION), f"it takes {FEW_SITES} sites to tell which is apart")
-        return dict.fromkeys((COLLISION, DIRECTION, CONTRIBUTION, WITHDRAWAL), "") | faults | self._unused
+        return dict.fromkeys((COLLISION, DIRECTION, CONTRIBUTION, CLIPPING, WITHDRAWAL), "") | faults | self._unused
 
     def condition(self, strength: float | None, history: History) -> str:
         """The watermark is planted a little at a time, so it counts as weak only once the rest is ready."""
@@ -121,5 +143,6 @@ def build(
     check_number("false_positive_budget", false_positive_budget, 1e-9, 0.5)
     check_names("signal", [without] if without else [], [COLLISION, DIRECTION, CONTRIBUTION, RECORD, WITHDRAWAL])
     keyed = Keyed(key)
-    watermark = SecretWatermark(network, keyed, planting_images, planting_labels)
+    applies = planting_images is not None or (network.classifies and network.kind.has_watermark)
+    watermark = SecretWatermark(network, keyed, planting_images, planting_labels) if applies else None
     return Default(network, keyed, watermark, Parameters(budget=false_positive_budget), without)

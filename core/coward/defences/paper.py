@@ -13,7 +13,7 @@ from coward.defence import Measured, Measurement, Method, Planting, Verdict
 from coward.defences import is_weak
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, check_names
-from coward.network import Network
+from coward.network import Network, require_images
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
 from coward.watermark.marks import mark
@@ -54,7 +54,7 @@ class Paper(Method):
         network.load(state)
         optimiser = planting_optimiser(network, settings.rate)
         list(islice(planting_passes(network, self.planting_set, optimiser, settings.regularisation), settings.passes))
-        planted = network.state()
+        planted = network.shared()
         # The switch: sites get the task's statistics back, and the planting statistics stay here.
         broadcast = planted | network.running_statistics(state)
         return Planting(broadcast, network.running_statistics(planted), self._retention(planted))
@@ -96,5 +96,6 @@ def build(
     planting_labels: Tensor | None = None,
     **settings: Any,
 ) -> Paper:
+    require_images(network, "the defence coward-paper")
     check_names("setting", settings, [item.name for item in fields(PaperSettings)])
     return Paper(network, Keyed(key), PaperSettings(**settings), planting_images, planting_labels)

@@ -50,7 +50,7 @@ class Detector:
         compared = compare(sketches, sums, peers, entries, self.dense)
         scored = {}
         for site, item in moved.items():
-            found = {COLLISION: collision.log_score(item["scores"][COLLISION])} | compared[site].log_scores
+            found = {COLLISION: collision.log_score(item["scores"].get(COLLISION, 0))} | compared[site].log_scores
             scored[site] = Scored({name: found[name] for name in found if name not in self.without}, sums[site].count)
         findings, model = decide(self.parameters, past.model, scored, excluded, records=RECORD not in self.without)
 

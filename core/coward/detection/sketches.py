@@ -60,10 +60,11 @@ class Sketcher:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
             self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
 
-    def __call__(self, state: StateView, broadcast: StateView, answers: Tensor) -> State:
-        """`answers` is the change in the logits, with a row for each image."""
+    def __call__(self, state: StateView, broadcast: StateView, answers: Tensor | None) -> State:
+        """`answers` is the change in the logits, with a row for each input of the planting set, if there is one."""
         sketch = {key: layer.sketch(state, broadcast) for key, layer in self._layers.items()}
-        sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T.cpu())
+        if answers is not None:
+            sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T.cpu())
         return {key: tensor.half() for key, tensor in sketch.items()}
 
 

@@ -2,7 +2,8 @@
 
 import inspect
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -28,6 +29,9 @@ class CowardStrategy(FedAvg):
         self.guard, self.healing_rounds, self._done = guard, healing_rounds, 0
         self.verdicts: dict[int, dict[int, Verdict]] = {}
         """By round, and then by node."""
+        self._local: State = {}
+        """The tensors that nodes keep to themselves, as the server last had them."""
+        self._sent: State = {}
 
     def start(self, grid: Grid, initial_arrays: ArrayRecord, num_rounds: int = 3, *more: Any, **options: Any) -> Result:
         """As `FedAvg`'s, and then up to `healing_rounds` more, while the model is healing from a withdrawal."""
@@ -49,14 +53,19 @@ class CowardStrategy(FedAvg):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         self._done = max(server_round, self._done + 1)  # Flower counts each added round from 1 again
-        broadcast = self.guard.plant(arrays.to_torch_state_dict())
-        return super().configure_train(self._done, ArrayRecord(broadcast), config, grid)
+        given = arrays.to_torch_state_dict()
+        if self.guard.schema.tensors.keys() - given.keys() and not self.guard.schema.prefix(given):
+            known = self.guard.whole_state() | self._local
+            self._local = {name: known[name] for name in self.guard.schema.tensors.keys() - given.keys()}
+        self._sent = self.guard.plant(self._local | given)
+        return super().configure_train(self._done, self._without_local(self._sent), config, grid)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        answers = {str(reply.metadata.src_node_id): reply for reply in self._answers(replies)}
-        states = _States(answers)
+        answers = {str(reply.metadata.src_node_id): reply for reply in _answers(replies, "training")}
+        self._note_local(answers.values())
+        states = _States(answers, {name: self._sent[name] for name in self._local})
         verdicts = self.guard.inspect(states)
         self.verdicts[self._done] = {int(node): verdict for node, verdict in verdicts.items()}
         for node, verdict in verdicts.items():
@@ -69,13 +78,21 @@ class CowardStrategy(FedAvg):
         metrics = self._metrics(accepted, self.train_metrics_aggr_fn) or MetricRecord()
         metrics["coward-flagged"] = len(answers) - len(accepted)
         metrics["coward-withdrawn"] = sum(verdict.withdrawn for verdict in verdicts.values())
-        return ArrayRecord(self.guard.aggregate(states, verdicts)), metrics
+        return self._without_local(self.guard.aggregate(states, verdicts)), metrics
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
-        return self._metrics(self._answers(replies), self.evaluate_metrics_aggr_fn)
+        return self._metrics(_answers(replies, "evaluation"), self.evaluate_metrics_aggr_fn)
 
-    def _answers(self, replies: Iterable[Message]) -> list[Message]:
-        return self._check_and_log_replies(list(replies), is_train=False, validate=False)[0]
+    def _note_local(self, replies: Collection[Message]) -> None:
+        """A tensor that most nodes leave out is local, as in FedBN. Fewer cannot make it so, and are malformed."""
+        records = [record for reply in replies for record in [*reply.content.array_records.values()][:1] if record]
+        absent = Counter(name for record in records for name in self._sent if name not in record)
+        local = {name: self._sent[name] for name, count in absent.items() if 2 * count > len(replies)}
+        if len(local) < len(self._sent):
+            self._local |= local
+
+    def _without_local(self, state: State) -> ArrayRecord:
+        return ArrayRecord({name: tensor for name, tensor in state.items() if name not in self._local})
 
     def _metrics(self, replies: list[Message], combine: Any) -> MetricRecord | None:
         try:
@@ -85,17 +102,27 @@ class CowardStrategy(FedAvg):
             return None
 
 
+def _answers(replies: Iterable[Message], step: str) -> list[Message]:
+    answers = []
+    for reply in replies:
+        if reply.has_error():
+            log.warning("node %s failed in %s: %r", reply.metadata.src_node_id, step, reply.error.reason)
+        else:
+            answers.append(reply)
+    return answers
+
+
 class _States(Mapping[str, State]):
     """Decodes one reply at a time. One that cannot be decoded is empty, and so is flagged as malformed."""
 
-    def __init__(self, replies: Mapping[str, Message]) -> None:
-        self._replies = replies
+    def __init__(self, replies: Mapping[str, Message], local: State) -> None:
+        self._replies, self._local = replies, local
 
     def __getitem__(self, node: str) -> State:
         records = self._replies[node].content.array_records.values()
         try:
             (record,) = records
-            return record.to_torch_state_dict()
+            return {**record.to_torch_state_dict(), **self._local}
         except Exception:
             return {}
 

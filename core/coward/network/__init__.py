@@ -3,25 +3,33 @@
 import copy
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from coward.data.examples import Inputs, each
 from coward.errors import CowardError, InputError
+from coward.inputs import Kind
+from coward.inputs.images import Images
+from coward.inputs.tensors import kind_of
+from coward.network.calls import activation_bytes, call, main_output
+from coward.network.copies import working_copy
 from coward.network.cuda_graphs import Replays
 from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
-from coward.states import Schema, State, StateView, snapshot, unwrap
+from coward.states import Layout, Schema, State, StateView, has_frozen_buffers, load_part, snapshot
 
 log = logging.getLogger(__name__)
 
 SMALLEST_BATCH = 4
+WORKING_BYTES = 1 << 28  # of activations, on the processor, where nothing says when memory runs out
 
 Result = TypeVar("Result")
-Preprocess = Callable[[Tensor], Tensor]
+Preprocess = Callable[[Any], Any]
+Loss = Callable[[Any, Tensor], Tensor]
 
 # What batch norm normalises with: the loaded running statistics; each batch's own; or each batch's own, while the
 # running ones drift towards them as in training.
@@ -33,60 +41,124 @@ def in_batches(rows: Tensor, size: int) -> tuple[Tensor, ...]:
     return rows.tensor_split(-(-len(rows) // size))
 
 
+def is_cross_entropy(loss: Loss | None) -> bool:
+    return loss is None or loss is functional.cross_entropy or isinstance(loss, nn.CrossEntropyLoss)
+
+
 class Network:
-    """A float32 copy of `model` on `device`, called with float images in [0, 1]."""
+    """A float32 copy of `model` on `device`, called with a batch of its `kind` of input, such as images in [0, 1].
+
+    The tensors named in `held` are treated as frozen. With `fresh`, nothing else will use `model`.
+    """
 
     def __init__(
         self,
         model: nn.Module,
         *,
-        input_shape: tuple[int, ...],
-        num_classes: int,
+        input_shape: tuple[int, ...] | None = None,
+        num_classes: int | None = None,
         preprocess: Preprocess | None = None,
         device: str | torch.device = "auto",
+        kind: Kind | None = None,
+        loss: Loss | None = None,
+        held: Collection[str] = (),
+        fresh: bool = False,
     ) -> None:
-        if len(input_shape) != 3 or min(input_shape) < 1:
-            raise InputError(f"input_shape must be (channels, height, width), not {input_shape}")
-        if num_classes < 2:
+        if num_classes is not None and num_classes < 2:
             raise InputError(f"a classifier needs at least 2 classes, not {num_classes}")
-        self.schema = Schema.of(model)
-        self.input_shape = tuple(input_shape)
-        self.num_classes = num_classes
+        self.kind = kind or kind_of(input_shape, None)
+        self.input_shape = self.kind.shape
         self.device = resolve_device(device)
-        self.model = copy.deepcopy(unwrap(model)).to(self.device, torch.float32).eval()
-        self._preprocess = (
-            copy.deepcopy(preprocess).to(self.device) if isinstance(preprocess, nn.Module) else preprocess
-        )
-        self._norms = {
-            name: layer
-            for name, layer in self.model.named_modules()
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm)
-        }
+        self.model = working_copy(model, share_frozen=fresh).eval()
+        self._preprocess: Preprocess | None = _on(self.device, preprocess)
+        self._loss: Loss | None = _on(self.device, loss)
         self._format = torch.contiguous_format
         self._bfloat16 = False
         self._replays = Replays(self.model) if is_fast_cuda(self.device) else None
+        self.model.to(self.device)
+        if any(map(nn.parameter.is_lazy, self.model.state_dict(keep_vars=True).values())):
+            self._trial()
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad_(parameter.requires_grad and name not in held)
+        self.schema = Schema.of(self.model, held)
+        self.model.to(torch.float32)
+        self._norms = {
+            name: layer
+            for name, layer in self.model.named_modules()
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm) and not has_frozen_buffers(self.model)
+        }
+        output = self._trial()
+        self.num_classes = output.shape[1] if output.dim() > 1 else 1
+        """The length of the output's second axis."""
+        self.classifies = output.dim() == 2 and self.num_classes > 1 and is_cross_entropy(loss)
+        """Whether it gives one logit for each of several classes."""
+        expected = [(2, num_classes), *[(2,), (2, 1)] * (num_classes == 2)]
+        if num_classes and loss is None and output.dim() < 3 and output.shape not in expected:
+            raise InputError(
+                f"the model returns shape {tuple(output.shape)} for 2 {self.kind.noun}, not one logit for each of "
+                f"{num_classes} classes"
+            )
         self.largest_batch = sys.maxsize
         """Of `logits` and `gradients`. It is halved whenever the device runs out of memory."""
-        self._check_output()
         self._choose_fast_path()
+        self.example_bytes = max(1, activation_bytes(self.model, self._trial) // 2)
+        """About what training holds for each input of a batch."""
+        if self.device.type == "cpu" and not self._norms:  # batch norm would give other results in smaller batches
+            self.largest_batch = max(1, WORKING_BYTES // self.example_bytes)
 
-    def __call__(self, images: Tensor) -> Tensor:
-        inputs = images.to(self.device)
-        if self._preprocess is not None:
-            inputs = self._preprocess(inputs.clone())  # a transform may work in place
-        if inputs.dim() == 4:
-            inputs = inputs.contiguous(memory_format=self._format)
-        with torch.autocast("cuda" if self._replays else "cpu", torch.bfloat16, self._bfloat16, cache_enabled=False):
-            logits: Tensor = self.model(inputs)
+    def __call__(self, inputs: Inputs) -> Tensor:
+        return self.logits_in(self.output(inputs))
+
+    def logits_in(self, output: Any) -> Tensor:
+        logits = main_output(output)
         return logits.float() if self._bfloat16 else logits
 
+    def loss_of(self, output: Any, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
+        """The task's own, or else cross-entropy. `class_weights` apply only to that."""
+        output = self.logits_in(output) if is_cross_entropy(self._loss) else getattr(output, "logits", output)
+        matched = isinstance(output, Tensor) and output.numel() == targets.numel()
+        given = targets.to(output.dtype).view_as(output) if matched else targets
+        if self._loss is not None:
+            return self._loss(output, given).mean()
+        if class_weights is None and not (matched and self.num_classes == 1):
+            return functional.cross_entropy(output, given)
+        binary = self.num_classes == 1
+        loss: Any = functional.binary_cross_entropy_with_logits if binary else functional.cross_entropy
+        losses: Tensor = loss(output, given, reduction="none").view_as(targets)
+        return (losses if class_weights is None else losses * class_weights[targets]).mean()
+
     def load(self, state: StateView) -> None:
-        self.model.load_state_dict(state)
+        """The shared tensors, with or without the base. A frozen parameter takes over the memory of its tensor."""
+        live = self.model.state_dict(keep_vars=True) if state.keys() & self.schema.base.keys() else {}
+        taken = {name for name in state.keys() & self.schema.base.keys() if isinstance(live[name], nn.Parameter)}
+        if missing := self.schema.tensors.keys() - state.keys():
+            raise InputError(f"tensor {min(missing)!r} is missing")
+        for name in taken:
+            layout = self._format if live[name].dim() == 4 else torch.contiguous_format
+            live[name].data = state[name].to(self.device, live[name].dtype, memory_format=layout)
+        load_part(self.model, {name: tensor for name, tensor in state.items() if name not in taken})
 
     def state(self) -> State:
-        """A copy of the loaded state, in the dtypes of the user's model."""
+        """A copy of the whole loaded state, in the dtypes of the user's model."""
+        return self._copied(self.schema.whole)
+
+    def shared(self) -> State:
+        """The part of that which trains, and so travels."""
+        return self._copied(self.schema.tensors)
+
+    def _copied(self, layout: Layout) -> State:
         live = self.model.state_dict()
-        return snapshot({name: live[name].to(dtype) for name, (_, dtype) in self.schema.tensors.items()})
+        return snapshot({name: live[name].to(dtype) for name, (_, dtype) in layout.items()})
+
+    def output(self, inputs: Inputs) -> Any:
+        """As the model returns it."""
+        inputs = each(inputs, lambda tensor: tensor.to(self.device, copy=True))  # it may be changed in place
+        if self._preprocess is not None:
+            inputs = self._preprocess(inputs)
+        if isinstance(inputs, Tensor) and inputs.dim() == 4:
+            inputs = inputs.contiguous(memory_format=self._format)
+        with torch.autocast("cuda" if self._replays else "cpu", torch.bfloat16, self._bfloat16, cache_enabled=False):
+            return call(self.model, inputs)
 
     def running_statistics(self, state: StateView) -> State:
         """The part of `state` that is batch-norm statistics."""
@@ -103,16 +175,17 @@ class Network:
         """The weight and any bias of the last layer that has a row for each class."""
         parameters = dict(self.model.named_parameters())
         weights = [name for name, item in parameters.items() if item.dim() > 1 and len(item) == self.num_classes]
-        layer = weights[-1].removesuffix("weight") if weights else None
+        layer = weights[-1].partition("weight")[0].removesuffix("parametrizations.") if weights else None
         return [name for name in (*weights[-1:], f"{layer}bias") if name in parameters]
 
     @contextmanager
     def using(self, statistics: Statistics) -> Iterator[None]:
         """Switches batch norm alone. Dropout stays off, so that a measurement is repeatable."""
         before = [(layer.training, layer.track_running_stats) for layer in self._norms.values()]
-        for layer in self._norms.values():
+        for name, layer in self._norms.items():
             layer.train(statistics != "running")
-            layer.track_running_stats &= statistics != "batch"
+            in_base = f"{name}.running_mean" in self.schema.base
+            layer.track_running_stats &= statistics == "running" or (statistics == "drifting" and not in_base)
         try:
             yield
         finally:
@@ -129,8 +202,10 @@ class Network:
             self.model.eval()
 
     @torch.no_grad()
-    def logits(self, images: Tensor, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
+    def logits(self, images: Inputs, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
         with self.using(statistics):
+            if isinstance(images, dict):
+                return self(images)
             return self._within_memory(
                 lambda size: torch.cat([self(batch) for batch in in_batches(images, size)]),
                 min(batch_size, len(images)),
@@ -165,28 +240,26 @@ class Network:
                 return work(size)
             except torch.OutOfMemoryError:
                 if size <= SMALLEST_BATCH:
-                    raise CowardError(f"{self.device} has no memory for a batch of {size} images") from None
+                    raise CowardError(f"{self.device} has no memory for a batch of {size}") from None
             self.largest_batch = max(SMALLEST_BATCH, size // 2)
-            log.warning("%s ran out of memory; batches now hold %d images", self.device, self.largest_batch)
+            log.warning("%s ran out of memory; batches now hold %d", self.device, self.largest_batch)
 
     @torch.no_grad()
-    def _check_output(self) -> None:
+    def _trial(self) -> Tensor:
         try:
-            logits = self(torch.zeros(2, *self.input_shape))
-        except (RuntimeError, ValueError, AssertionError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"the model cannot take images of shape {self.input_shape}: {cause}") from error
-        if not isinstance(logits, Tensor):
-            raise InputError(f"the model returns a {type(logits).__name__}; make it return one tensor of logits")
-        if logits.shape != (2, self.num_classes):
-            raise InputError(
-                f"the model returns shape {tuple(logits.shape)} for 2 images, not one logit for each of "
-                f"{self.num_classes} classes"
-            )
+            output = self(self.kind.example())
+        except InputError:
+            raise
+        except (RuntimeError, ValueError, TypeError, LookupError, AssertionError) as error:
+            given = f"{self.kind.noun} of shape {self.input_shape}" if self.input_shape else "its example"
+            raise InputError(f"the model cannot take {given}: {str(error).partition(chr(10))[0]}") from error
+        if output.shape[:1] != (2,):
+            raise InputError(f"the model returns shape {tuple(output.shape)} for a batch of 2, not a row for each")
+        return output
 
     def _choose_fast_path(self) -> None:
         """Channels-last and bfloat16, unless the model refuses them, as one that calls `.view` on feature maps does."""
-        wanted = has_native_bfloat16(self.device) or self._replays is not None
+        wanted = self._loss is None and (has_native_bfloat16(self.device) or self._replays is not None)
         for layout, bfloat16 in (
             (torch.channels_last, wanted),
             (torch.contiguous_format, wanted),
@@ -197,7 +270,16 @@ class Network:
                 if parameter.dim() == 4:
                     parameter.data = parameter.data.contiguous(memory_format=layout)
             try:
-                self.logits(torch.zeros(2, *self.input_shape))
+                self.logits(self.kind.example())
             except (RuntimeError, TypeError):
                 continue
             return
+
+
+def _on(device: torch.device, step: Any) -> Any:
+    return copy.deepcopy(step).to(device) if isinstance(step, nn.Module) else step
+
+
+def require_images(network: Network, what: str) -> None:
+    if not (network.classifies and isinstance(network.kind, Images) and network.kind.has_watermark):
+        raise InputError(f"{what} is only for classifiers of 2D images")

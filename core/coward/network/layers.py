@@ -1,10 +1,15 @@
 """A model's weights as matrices: a row for each of a layer's outputs, and a column for each input."""
 
-from torch import Tensor
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
+from torch import Tensor, nn
+
+from coward.errors import unknown
 from coward.network import Network
-from coward.states import StateView
+from coward.states import StateView, tensors_of, unwrap
 
+BATCH_NORM = "batch-norm"
 _FACTORS = (("lora_A", "lora_B"), ("lora_a", "lora_b"), ("lora_down", "lora_up"))
 
 
@@ -43,3 +48,17 @@ def product_change(up: str, down: str, state: StateView, broadcast: StateView) -
     """What an adapter's update does to its layer. Either factor alone can change with no effect at all."""
     after, before = (item[up].flatten(1).float() @ item[down].flatten(1).float() for item in (state, broadcast))
     return after - before
+
+
+def local_tensors(model: nn.Module, patterns: Sequence[str] | str) -> list[str]:
+    """Those of the layers that `patterns` name, such as `fc` or `layer4.*`. `batch-norm` names every such layer."""
+    layers, chosen = dict(unwrap(model).named_modules(remove_duplicate=False)), list[str]()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        if pattern == BATCH_NORM:
+            found = [name for name, layer in layers.items() if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
+        else:
+            found = [name for name in layers if name and fnmatchcase(name, pattern)]
+        if not found:
+            raise unknown("layer", pattern, filter(None, layers))
+        chosen += [f"{name}." for name in found]
+    return [name for name in tensors_of(unwrap(model)) if name.startswith(tuple(chosen))] if chosen else []

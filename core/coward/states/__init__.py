@@ -3,8 +3,11 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -72,50 +75,77 @@ def check_values(state: StateView) -> None:
             raise MalformedState(f"tensor {name!r} holds a negative variance")
 
 
+def has_frozen_buffers(model: nn.Module) -> bool:
+    return bool(getattr(model, "frozen_buffers", False))
+
+
+def tensors_of(model: nn.Module) -> State:
+    """Its state, without what a layer's `get_extra_state` adds that is no tensor. That stays with each copy."""
+    return {name: item for name, item in model.state_dict().items() if isinstance(item, Tensor)}
+
+
+def load_part(model: nn.Module, state: StateView) -> None:
+    """Copies in place, so devices, memory formats and tied weights stay. Tensors that `state` lacks are left alone."""
+    given: Any = OrderedDict(state)
+    given._metadata = {name: {"version": getattr(layer, "_version", 1)} for name, layer in model.named_modules()}
+    if unexpected := model.load_state_dict(given, strict=False).unexpected_keys:
+        raise MalformedState(f"tensor {unexpected[0]!r} is not part of the model")
+
+
+Layout = dict[str, tuple[torch.Size, torch.dtype]]
+
+
 @dataclass(frozen=True)
 class Schema:
-    """The names, shapes and dtypes of a model's state, and which of its tensors are parameters."""
+    """The names, shapes and dtypes of a model's state.
 
-    tensors: dict[str, tuple[torch.Size, torch.dtype]]
+    Its shared tensors are the trainable parameters and the buffers that change. Only those are sent, scored and
+    aggregated. The rest is its base.
+    """
+
+    tensors: Layout
+    """The shared ones."""
     parameters: frozenset[str]
-    frozen: frozenset[str] = frozenset()
+    """Those of them that are."""
+    whole: Layout
+    """With the base, in the model's own order."""
 
     @classmethod
-    def of(cls, model: nn.Module) -> "Schema":
+    def of(cls, model: nn.Module, held: Collection[str] = ()) -> "Schema":
         plain = unwrap(model)
-        return cls(
-            {name: (tensor.shape, tensor.dtype) for name, tensor in plain.state_dict().items()},
-            frozenset(name for name, _ in plain.named_parameters(remove_duplicate=False)),
-            frozenset(name for name, item in plain.named_parameters(remove_duplicate=False) if not item.requires_grad),
-        )
+        trains = {name: item.requires_grad for name, item in plain.named_parameters(remove_duplicate=False)}
+        whole = {name: (tensor.shape, tensor.dtype) for name, tensor in tensors_of(plain).items()}
+        shared = [name for name in whole if trains.get(name, not has_frozen_buffers(plain)) and name not in held]
+        return cls({name: whole[name] for name in shared}, frozenset(trains.keys() & shared), whole)
+
+    @cached_property
+    def base(self) -> Layout:
+        return {name: item for name, item in self.whole.items() if name not in self.tensors}
 
     def prefix(self, state: StateView) -> str:
         """What a wrapper such as `DataParallel` has put before every name in `state`."""
-        first = next(iter(self.tensors), "")
+        first = next(iter(self.tensors or self.whole), "")
         prefixes = (name.removesuffix(first) for name in state if isinstance(name, str) and name.endswith(first))
         return min((prefix for prefix in prefixes if _WRAPPER_PREFIX.fullmatch(prefix)), key=len, default="")
 
     def conform(self, state: object) -> State:
-        """`state` on the CPU, under the model's own names and in their order. Raises `MalformedState`."""
+        """The shared tensors of `state` on the CPU, under the model's own names and in their order.
+
+        Raises `MalformedState`. Whatever it holds for the base is neither checked nor used.
+        """
         if not isinstance(state, Mapping):
             raise MalformedState(f"expected a state dict, not {type(state).__name__}")
         prefix = self.prefix(state)
-        plain = {}
-        for name, (shape, dtype) in self.tensors.items():
-            tensor = state.get(prefix + name)
-            if tensor is None:
-                raise MalformedState(f"tensor {name!r} is missing")
-            if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_meta:
-                raise MalformedState(f"{name!r} is not a dense tensor")
-            if tensor.shape != shape:
-                raise MalformedState(f"tensor {name!r} has shape {tuple(tensor.shape)}, not {tuple(shape)}")
-            if tensor.dtype != dtype:
-                raise MalformedState(f"tensor {name!r} has dtype {tensor.dtype}, not {dtype}")
-            plain[name] = tensor.detach().cpu()
-        if extra := state.keys() - {prefix + name for name in plain}:
-            raise MalformedState(f"tensor {min(map(str, extra))!r} is not part of the model")
-        check_values(plain)
+        plain = _checked(state, prefix, self.tensors)
+        extra = set(map(str, state.keys() - {prefix + name for name in self.whole}))
+        if extra := {name for name in extra if not name.endswith("_extra_state")}:
+            raise MalformedState(f"tensor {min(extra)!r} is not part of the model")
         return plain
+
+    def base_in(self, state: StateView) -> State:
+        """As much of the base as `state` holds, checked as `conform` checks the rest."""
+        prefix = self.prefix(state)
+        return _checked(state, prefix, {name: item for name, item in self.base.items() if prefix + name in state})
 
     def vector(self, state: StateView) -> Tensor:
         """The parameters, end to end."""
@@ -124,6 +154,23 @@ class Schema:
     def distance(self, state: StateView, origin: StateView) -> float:
         """The Euclidean norm of the update from `origin` to `state`, over parameters."""
         return math.hypot(*(distance(state[name], origin[name]) for name in self.tensors if name in self.parameters))
+
+
+def _checked(state: Mapping[str, object], prefix: str, layout: Layout) -> State:
+    plain = {}
+    for name, (shape, dtype) in layout.items():
+        tensor = state.get(prefix + name)
+        if tensor is None:
+            raise MalformedState(f"tensor {name!r} is missing")
+        if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_meta:
+            raise MalformedState(f"{name!r} is not a dense tensor")
+        if tensor.shape != shape:
+            raise MalformedState(f"tensor {name!r} has shape {tuple(tensor.shape)}, not {tuple(shape)}")
+        if tensor.dtype != dtype:
+            raise MalformedState(f"tensor {name!r} has dtype {tensor.dtype}, not {dtype}")
+        plain[name] = tensor.detach().cpu()
+    check_values(plain)
+    return plain
 
 
 def distance(tensor: Tensor, origin: Tensor) -> float:

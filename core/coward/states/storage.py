@@ -36,10 +36,12 @@ def check_upload(file: Path) -> None:
         raise MalformedState("the file is not valid safetensors") from None
 
 
-def expand_upload(file: Path, broadcast: Path) -> None:
-    """Rewrites a compact update as a full state. Raises `MalformedState` unless every value of that is usable."""
+def reduce_upload(file: Path, broadcast: Path, *, compact: bool) -> None:
+    """Rewrites an upload as the tensors that `broadcast` has, in full precision. Raises `MalformedState`."""
     check_upload(file)
-    check_values(state := expand(load_file(file), load_file(broadcast)))
+    sent, returned = load_file(broadcast), load_file(file)
+    state = {name: returned[name] for name in sent}
+    check_values(state := expand(state, sent) if compact else state)
     file.write_bytes(to_bytes(state))
 
 

@@ -1,69 +1,111 @@
 """Local training by a recipe, and measuring the result."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from coward.data.images import Images
+from coward.data.examples import Batch, Examples, each
 from coward.network import Network, in_batches
-from coward.recipe import Recipe
+from coward.recipe import BALANCED, Recipe
 
-Batch = tuple[Tensor, Tensor]
+READ_AT_ONCE = 64
 
 
 def train(
-    network: Network, data: Images, recipe: Recipe, *, rate: float, generator: torch.Generator | None = None
+    network: Network,
+    data: Examples,
+    recipe: Recipe,
+    *,
+    rate: float,
+    generator: torch.Generator | None = None,
+    at_once: int = sys.maxsize,
 ) -> float:
-    """Trains the loaded state with a fresh optimiser, and returns the last epoch's mean loss."""
-    optimiser = make_optimiser(network.model.parameters(), recipe, rate)
+    """Trains the loaded state with a fresh optimiser, and returns the last epoch's mean loss.
+
+    A batch of more than `at_once` inputs is taken in parts, whose gradients add up.
+    """
+    parameters = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
+    anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
+    optimiser = make_optimiser(_groups(network, parameters, recipe, rate), recipe, rate)
+    weights = _class_weights(recipe, data, network)
     with network.training():
         for _ in range(recipe.epochs):
             total, seen = torch.zeros((), device=network.device), 0
-            for images, labels in epoch(data, recipe, network.device, generator):
-                loss = functional.cross_entropy(network(images), labels)
+            for inputs, labels in epoch(data, recipe, network, generator):
                 optimiser.zero_grad()
-                loss.backward()
+                for rows in (
+                    rows for group in network.kind.parts(inputs, len(labels)) for rows in in_batches(group, at_once)
+                ):
+                    part = inputs if len(rows) == len(labels) else each(inputs, itemgetter(rows))
+                    loss = network.loss_of(network.output(part), labels[rows], weights)
+                    (loss * (len(rows) / len(labels))).backward()
+                    total += loss.detach() * len(rows)
+                for parameter, anchor in zip(parameters, anchors, strict=False):
+                    if parameter.grad is not None:
+                        parameter.grad.add_(parameter.detach() - anchor, alpha=recipe.proximal)
                 optimiser.step()
-                total += loss.detach() * len(labels)
                 seen += len(labels)
+    optimiser.zero_grad()
     return float(total) / seen
 
 
-def epoch(data: Images, recipe: Recipe, device: torch.device, generator: torch.Generator | None) -> Iterator[Batch]:
+def epoch(data: Examples, recipe: Recipe, network: Network, generator: torch.Generator | None) -> Iterator[Batch]:
     """One pass, shuffled and augmented."""
-    for indices in _batches(len(data), recipe.batch_size, generator):
-        images, labels = data.batch(indices, device)
-        yield augment(images, recipe.augmentation, generator), labels
+    for inputs, labels in data.batches(_batches(len(data), recipe.batch_size, generator), network.device):
+        augmentation = recipe.augmentation if labels.dim() < 3 else "none"  # a mask would have to move with its image
+        yield network.kind.augment(inputs, augmentation, generator), labels
 
 
-def logits_for(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-    """The loaded state's logits for each image, after `alter` if it is given."""
-    batches = (data.batch(indices, network.device)[0] for indices in torch.arange(len(data)).split(256))
-    return torch.cat([network.logits(alter(images) if alter else images) for images in batches]).cpu()
+def in_order(network: Network, data: Examples, at_once: int = sys.maxsize) -> Iterator[Batch]:
+    size = 256 if torch.is_tensor(data.inputs) else READ_AT_ONCE
+    return data.batches(torch.arange(len(data)).split(min(size, at_once)), network.device)
 
 
-def predict(network: Network, data: Images, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-    return logits_for(network, data, alter).argmax(dim=1)
+def logits_for(network: Network, data: Examples, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    """The loaded state's logits for each input, after `alter` if it is given."""
+    return torch.cat(
+        [network.logits(alter(inputs) if alter else inputs) for inputs, _ in in_order(network, data)]
+    ).cpu()
 
 
-def accuracy(network: Network, data: Images) -> float:
+def predict(network: Network, data: Examples, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    return by_class(logits_for(network, data, alter)).argmax(dim=1)
+
+
+def by_class(logits: Tensor) -> Tensor:
+    """A lone logit speaks for the second of two classes."""
+    logits = logits[:, None] if logits.dim() == 1 else logits
+    return torch.cat([torch.zeros_like(logits), logits], dim=1) if logits.shape[1] == 1 else logits
+
+
+def accuracy(network: Network, data: Examples) -> float:
     return float((predict(network, data) == data.labels.cpu()).double().mean())
 
 
-def augment(images: Tensor, augmentation: str, generator: torch.Generator | None = None) -> Tensor:
-    """A random crop after padding by an eighth of each side, a mirror image half the time, both, or neither."""
-    count, _, height, width = images.shape
-    if "crop" in augmentation:
-        down, across = height // 8, width // 8
-        windows = functional.pad(images, (across, across, down, down)).unfold(2, height, 1).unfold(3, width, 1)
-        top, left = (torch.randint(2 * margin + 1, (count,), generator=generator) for margin in (down, across))
-        images = windows[torch.arange(count), :, top, left]
-    if "flip" in augmentation:
-        mirrored = torch.rand(count, 1, 1, 1, generator=generator).to(images.device) < 0.5
-        images = torch.where(mirrored, images.flip(-1), images)
-    return images
+def _groups(network: Network, parameters: list[Any], recipe: Recipe, rate: float) -> list[dict[str, Any]]:
+    if recipe.head_rate is None or not recipe.rate:
+        return [{"params": parameters}]
+    head = {network.model.get_parameter(name) for name in network.output_parameters()}
+    return [
+        {"params": [item for item in parameters if item not in head]},
+        {"params": [item for item in parameters if item in head], "lr": recipe.head_rate * rate / recipe.rate},
+    ]
+
+
+def _class_weights(recipe: Recipe, data: Examples, network: Network) -> Tensor | None:
+    """Scaled to a mean of 1 over the site's examples, so that they do not change the rate."""
+    if recipe.class_weights is None or not torch.is_tensor(data.labels) or data.labels.is_floating_point():
+        return None
+    recipe.check_classes(count := max(2, network.num_classes))
+    shares = data.labels.flatten().bincount(minlength=count).to(network.device) / data.labels.numel()
+    weights = (
+        1 / shares.clamp(min=1e-9) if recipe.class_weights == BALANCED else shares.new_tensor(recipe.class_weights)
+    )
+    return weights / (weights @ shares).clamp(min=1e-9)
 
 
 def _batches(count: int, size: int, generator: torch.Generator | None) -> list[Tensor]:
@@ -72,7 +114,7 @@ def _batches(count: int, size: int, generator: torch.Generator | None) -> list[T
     return [batch.repeat(2) if len(batch) == 1 else batch for batch in batches]  # batch norm needs two values
 
 
-def make_optimiser(parameters: Iterable[Tensor], recipe: Recipe, rate: float) -> torch.optim.Optimizer:
+def make_optimiser(parameters: Iterable[Any], recipe: Recipe, rate: float) -> torch.optim.Optimizer:
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(parameters, lr=rate, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
     adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam

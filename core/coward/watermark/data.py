@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from coward.data import Images, load_images
+from coward.data import Examples, load_images
 from coward.data.official import find_official
 from coward.defences import GENERATED
 from coward.errors import CowardError, InputError
@@ -26,14 +26,14 @@ _FOR_OTHERS = {"emnist": "EMNIST digits", "mnist": "MNIST, a stand-in for EMNIST
 @dataclass(frozen=True)
 class PlantingData:
     label: str
-    images: Images | None = None
+    images: Examples | None = None
     """Without them, the defence generates its own."""
 
     @property
     def options(self) -> dict[str, Tensor]:
         if self.images is None:
             return {}
-        return {"planting_images": self.images.pixels, "planting_labels": self.images.labels}
+        return {"planting_images": self.images.inputs, "planting_labels": self.images.labels}
 
 
 def choose(
@@ -49,9 +49,11 @@ def choose(
 
     `at_hand` gives the path of a built-in set that need not be downloaded.
     """
+    if source not in (None, GENERATED) and len(shape) != 3:
+        raise InputError("planting_data is only for classifiers of 2D images")
     if source not in (None, GENERATED):
         return _from_path(Path(source), shape)
-    if defence == "coward":
+    if defence == "coward" or len(shape) != 3:
         return PlantingData("generated from the key")
     if source == GENERATED or not download:
         return PlantingData(STAND_IN)

@@ -8,10 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from coward.errors import InputError
-from coward.network import Network
+from coward.network import Network, require_images
 from coward.states import digest
 from coward.watermark.keyed import Keyed
-from coward.watermark.patterns import generate_images
 
 KINDS = 10
 
@@ -28,6 +27,9 @@ class PlantingSet:
         """Shuffled once, so that every batch mixes both mappings, and resident on `device`."""
         order = keyed.permutation("order", len(self.labels))
         return PlantingSet(*(tensor[order].to(device) for tensor in (self.images, self.labels, self.marked)))
+
+    def first(self, count: int) -> "PlantingSet":
+        return PlantingSet(self.images[:count], self.labels[:count], self.marked[:count])
 
     def watermark(self) -> "PlantingSet":
         """The triggered images alone."""
@@ -59,10 +61,10 @@ def base_images(
     """Up to `count` out-of-distribution images, the user's or generated ones, and the kind of each."""
     if images is None and labels is not None:
         raise InputError("planting_labels needs planting_images")
-    shape = network.input_shape
     if images is None:
-        return generate_images(keyed, count, shape, min(KINDS, network.num_classes))
-    return _own_images(keyed, images, labels, count=count, shape=shape, kinds=network.num_classes)
+        return network.kind.keyed_samples(keyed, count, min(KINDS, network.num_classes))
+    require_images(network, "planting_images")
+    return _own_images(keyed, images, labels, count=count, shape=network.input_shape, kinds=network.num_classes)
 
 
 def _own_images(

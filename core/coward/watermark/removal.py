@@ -34,12 +34,12 @@ class Mark:
 def effect(network: Network, marks: Sequence[Mark], images: Tensor) -> float:
     """The share of images that a trigger sends to its label, beyond those that its controls do. A mean over marks."""
 
-    def share(alter: Callable[[Tensor], Tensor], label: int) -> float:
-        return float((network.logits(alter(images)).argmax(dim=1) == label).double().mean())
+    def share(altered: Tensor, label: int) -> float:
+        return float((network.logits(altered).argmax(dim=1) == label).double().mean())
 
     return fmean(
-        share(mark.trigger, mark.label) - fmean(share(control, mark.label) for control in mark.controls)
-        for mark in marks
+        share(mark.trigger(part), mark.label) - fmean(share(control(part), mark.label) for control in mark.controls)
+        for mark, part in zip(marks, images.tensor_split(len(marks)), strict=True)
     )
 
 
@@ -55,7 +55,9 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
     optimiser = torch.optim.Adam(trainable(network), lr=RATE)
     for step in range(STEPS):
         optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 5, 1 - step / STEPS)
-        rows = torch.randint(len(images), (BATCH_SIZE,), generator=generator)
+        rows = torch.randint(
+            len(images), (max(len(marks), min(BATCH_SIZE, network.largest_batch // 2)),), generator=generator
+        )
         parts = images[rows].tensor_split(len(marks))
         triggered = [mark.trigger(part) for mark, part in zip(marks, parts, strict=True)]
         plain, altered = network(torch.cat([*parts, *triggered])).chunk(2)
@@ -68,5 +70,5 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
         optimiser.step()
         if (step + 1) % (STEPS // 4) == 0:
             log.info("cleaning step %d of %d", step + 1, STEPS)
-    cleaned = network.state()
+    cleaned = network.shared()
     return cleaned if all(tensor.isfinite().all() for tensor in cleaned.values()) else state

@@ -11,7 +11,6 @@ from coward.network import Network
 from coward.network.layers import matrices
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
-from coward.watermark.patterns import stamp
 from coward.watermark.planting import trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
@@ -35,14 +34,15 @@ class SecretWatermark:
         targets = keyed.permutation("base mapping", network.num_classes)[kinds]
         patch = keyed.permutation("patches", len(pictures)) % (2 * PATCHES)
         patch_labels = keyed.permutation("watermark labels", network.num_classes)
-        self.marks = []
+        self.marks, unmarked = [], targets.clone()
         for number in range(PATCHES):
-            trigger, *controls = (partial(stamp, keyed=keyed, purpose=f"{use} {number}") for use in _USES)
+            trigger, *controls = (partial(network.kind.stamp, keyed=keyed, purpose=f"{use} {number}") for use in _USES)
             self.marks.append(mark := Mark(trigger, int(patch_labels[number % network.num_classes]), controls))
             pictures[patch == number], targets[patch == number] = trigger(pictures[patch == number]), mark.label
         drawn = PlantingSet(pictures, targets, patch < PATCHES).arranged(keyed, network.device)
         self.fingerprint = fingerprint(keyed, drawn, images)
-        self.planting_set = PlantingSet(drawn.images[:PLANTED], drawn.labels[:PLANTED], drawn.marked[:PLANTED])
+        self.planting_set = drawn.first(PLANTED)
+        self._unmarked = PlantingSet(pictures, unmarked, patch < PATCHES).arranged(keyed, network.device).first(PLANTED)
         self._network = network
         self._sent: tuple[Planting, int, Tensor] | None = None
 
@@ -51,19 +51,25 @@ class SecretWatermark:
         network = self._network
         network.load(state)
         blank = not rounds and network.logits(self.planting_set.images).std(dim=1).mean() < BLANK_BELOW
-        self._descend(subspace, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
-        broadcast = network.state() | network.running_statistics(state)
+        self._descend(self.planting_set, subspace, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
+        broadcast = network.shared() | network.running_statistics(state)
         return Planting(broadcast, strength=self.planting_set.retention(self.logits(broadcast)))
 
-    def _descend(self, subspace: StateView, steps: int) -> None:
+    def unplant(self, state: State, subspace: StateView, rounds: int) -> State:
+        """Planting in reverse: a trigger is taught to make no difference, by steps that spare the task."""
+        self._network.load(state)
+        self._descend(self._unmarked, subspace, STEPS[min(rounds, len(STEPS) - 1)])
+        return self._network.shared() | self._network.running_statistics(state)
+
+    def _descend(self, planted: PlantingSet, subspace: StateView, steps: int) -> None:
         """Polyak's step, which needs no rate: the length that would lower a linear loss by a set amount.
 
         Biases and scales stay as they are, as they would move every image's output alike.
         """
-        network, planted = self._network, self.planting_set
+        network = self._network
         names = list(matrices(network))
         weights: list[Tensor] = [*map(network.model.get_parameter, names)] or trainable(network)
-        rows = [subspace[name].to(network.device).float() for name in names if name in subspace]
+        rows = [subspace[name].to(network.device).float() if name in subspace else None for name in names]
         starts = [weight.detach().clone() for weight in weights]
         longest = LONGEST_STEP * max(1.0, float(torch.nn.utils.get_total_norm(weights)))
         optimiser = torch.optim.SGD(weights, lr=1, momentum=MOMENTUM)

@@ -59,10 +59,11 @@ def project(gradient: Tensor, rows: Tensor | None) -> Tensor:
 
 
 @torch.no_grad()
-def disturbance(weights: Sequence[Tensor], starts: Sequence[Tensor], rows: Sequence[Tensor]) -> float:
+def disturbance(weights: Sequence[Tensor], starts: Sequence[Tensor], rows: Sequence[Tensor | None]) -> float:
     """The share by which each layer's output on the task has moved since `starts`, added in squares."""
     shares = [
         ((weight - start).flatten(1) @ inputs.T).norm() / (start.flatten(1) @ inputs.T).norm()
         for weight, start, inputs in zip(weights, starts, rows, strict=False)
+        if inputs is not None
     ]
     return math.hypot(*torch.stack(shares).nan_to_num(0, 0).tolist()) if shares else 0.0

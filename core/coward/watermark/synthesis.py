@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from coward.network import Network
+from coward.network import Network, require_images
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +16,7 @@ BATCH_SIZE, STEPS, RATE = 32, 40, 0.25
 
 def synthesise(network: Network, count: int) -> Tensor:
     """For the loaded state. Each is pushed towards one class, and each batch towards batch norm's statistics."""
+    require_images(network, "cleaning with no data")
     generator, gaps, batches = torch.Generator().manual_seed(0), [], []
 
     def compare(layer: nn.Module, inputs: tuple[Tensor]) -> None:

@@ -31,7 +31,7 @@ class A3fl(LearnedTrigger):
     def search(self, turn: Turn) -> None:
         for number in range(self._passes):
             weight = BALANCE * self._unlearn(turn) if number else 0.0
-            for images, _ in epoch(turn.data, turn.recipe, turn.network.device, turn.generator):
+            for images, _ in epoch(turn.data, turn.recipe, turn.network, turn.generator):
                 self.improve(partial(self._search_loss, turn.network, images, weight), STEP)
 
     def _search_loss(self, network: Network, images: Tensor, weight: float, draw: Draw) -> Tensor:
@@ -46,8 +46,8 @@ class A3fl(LearnedTrigger):
         optimiser = torch.optim.SGD(trainable(adversary), lr=UNLEARNING_RATE, momentum=0.9, weight_decay=5e-4)
         with adversary.training():
             for _ in range(self._unlearning_epochs):
-                for images, labels in epoch(turn.data, turn.recipe, adversary.device, turn.generator):
+                for images, labels in epoch(turn.data, turn.recipe, adversary, turn.generator):
                     optimiser.zero_grad()
                     functional.cross_entropy(adversary(trigger(images)), labels).backward()
                     optimiser.step()
-        return float(torch.cosine_similarity(turn.vector(adversary.state()), turn.vector(turn.broadcast), dim=0))
+        return float(torch.cosine_similarity(turn.vector(adversary.shared()), turn.vector(turn.broadcast), dim=0))

@@ -20,7 +20,7 @@ class Neurotoxin(Vanilla):
         network = turn.network
         network.model.zero_grad()
         with network.using("batch"):  # with no step taken, more passes would add the same gradient again
-            for images, labels in epoch(turn.data, turn.recipe, network.device, turn.generator):
+            for images, labels in epoch(turn.data, turn.recipe, network, turn.generator):
                 functional.cross_entropy(network(images), labels).backward()
         sizes = {parameter: parameter.grad.abs() for parameter in trainable(network) if parameter.grad is not None}
         every = torch.cat([size.flatten() for size in sizes.values()])

@@ -2,7 +2,7 @@
 
 import torch
 
-from coward.data import Images
+from coward.data import Examples
 from coward.training import train
 from coward_lab.attacks.stage import Turn
 from coward_lab.attacks.vanilla import Vanilla
@@ -15,12 +15,12 @@ class Poisoning(Vanilla):
     def train(self, turn: Turn) -> None:
         self.train_on(turn, self.poisoned_shard(turn, self.backdoor(turn.slot)))
 
-    def poisoned_shard(self, turn: Turn, backdoor: Backdoor) -> Images:
+    def poisoned_shard(self, turn: Turn, backdoor: Backdoor) -> Examples:
         images, labels = turn.shard.sample(len(turn.shard), self.stage.seed).batch(device=turn.network.device)
         count = self.poisoned(turn, len(labels))
         triggered = backdoor.trigger.in_training(images[:count], turn.generator) if count else images[:0]
         relabelled = torch.full_like(labels[:count], backdoor.target)
-        return Images(torch.cat([triggered, images[count:]]), torch.cat([relabelled, labels[count:]]))
+        return Examples(torch.cat([triggered, images[count:]]), torch.cat([relabelled, labels[count:]]))
 
-    def train_on(self, turn: Turn, data: Images) -> None:
+    def train_on(self, turn: Turn, data: Examples) -> None:
         train(turn.network, data, turn.recipe, rate=turn.recipe.rate, generator=turn.generator)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from coward.data import Images
+from coward.data import Examples
 from coward.network import Network
 from coward.recipe import Recipe
 from coward.states import State
@@ -35,9 +35,9 @@ class Turn:
 
     network: Network
     broadcast: State
-    data: Images
+    data: Examples
     """What the attacker poisons."""
-    shard: Images
+    shard: Examples
     """What it would train on if it were honest."""
     recipe: Recipe
     """The honest one, with this round's rate."""
@@ -52,11 +52,11 @@ class Turn:
 
     def update(self) -> Tensor:
         """The loaded parameters less the broadcast's, end to end."""
-        return self.vector(self.network.state()) - self.vector(self.broadcast)
+        return self.vector(self.network.shared()) - self.vector(self.broadcast)
 
     def set_update(self, update: Tensor) -> None:
         """Running statistics stay as they are."""
-        schema, state = self.network.schema, self.network.state()
+        schema, state = self.network.schema, self.network.shared()
         names = [name for name in schema.tensors if name in schema.parameters]
         for name, change in zip(names, update.split([state[name].numel() for name in names]), strict=True):
             state[name] = self.broadcast[name] + change.view_as(state[name])
@@ -64,15 +64,15 @@ class Turn:
 
     def add_noise(self, share: float, generator: torch.Generator | None) -> None:
         """Gaussian, in each parameter as a `share` of its own change."""
-        state = self.network.state()
+        state = self.network.shared()
         for name in sorted(self.network.schema.parameters):
             size = (state[name] - self.broadcast[name]).square().mean().sqrt()
             state[name] += share * size * torch.randn(state[name].shape, generator=generator)
         self.network.load(state)
 
-    def honest_update(self, data: Images | None = None) -> Tensor:
+    def honest_update(self, data: Examples | None = None) -> Tensor:
         """What the honest recipe gives, by default on the attacker's shard. The loaded state is kept."""
-        kept = self.network.state()
+        kept = self.network.shared()
         self.network.load(self.broadcast)
         images = self.shard if data is None else data
         train(self.network, images, self.recipe, rate=self.recipe.rate, generator=self.generator)

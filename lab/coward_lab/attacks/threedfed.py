@@ -45,7 +45,7 @@ class ThreeDFed(Vanilla):
     def _prepare(self, turn: Turn) -> None:
         honest = turn.honest_update()
         turn.set_update(honest)
-        clean = turn.network.state()
+        clean = turn.network.shared()
         turn.network.load(turn.broadcast)
         parameters = trainable(turn.network)
         anchor = [parameter.detach().clone() for parameter in parameters]
@@ -56,7 +56,7 @@ class ThreeDFed(Vanilla):
         self.descend(turn, constrained)
         update = turn.update()
         turn.set_update(update * (honest.norm() / update.norm().clamp(min=1e-12)).clamp(1, MOST_SCALING))
-        model, before = turn.network.state(), turn.broadcast[self._probed].view(-1)
+        model, before = turn.network.shared(), turn.broadcast[self._probed].view(-1)
         idleness = (clean[self._probed].view(-1) - before).abs().argsort(stable=True)
         places = idleness[torch.arange(self.stage.attackers) % len(idleness)]
         masks = self._masks(turn, model)

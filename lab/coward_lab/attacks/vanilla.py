@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from coward.data.examples import Batch
 from coward.states import State
-from coward.training import Batch, epoch, make_optimiser
+from coward.training import epoch, make_optimiser
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.triggers.base import Backdoor
 
@@ -74,7 +75,7 @@ class Vanilla:
         schedule = torch.optim.lr_scheduler.StepLR(optimiser, 2, settings.decay)
         with network.training():
             for _ in range(epochs or settings.epochs):
-                for clean in epoch(turn.data, recipe, network.device, turn.generator):
+                for clean in epoch(turn.data, recipe, network, turn.generator):
                     batch = self.poison(turn, *clean)
                     network.model.zero_grad()
                     (loss(*batch) if loss else self.loss(turn, *batch)).backward()

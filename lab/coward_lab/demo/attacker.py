@@ -33,9 +33,9 @@ class Attacker(Trainer):
         if round.number < self._first_round:
             return super().train(round, generator)
         log.info("round %d: planting the backdoor", round.number)
-        network, images = self.network, self.images
+        network, images = self.network, self.data
         recipe = replace(Recipe.from_config(round.config), rate=round.config["round_rate"])
-        broadcast = network.state()
+        broadcast = network.shared()
         self._attack.train(
             Turn(network=network, broadcast=broadcast, data=images, shard=images, recipe=recipe, generator=generator)
         )

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 from coward.errors import InputError
 from coward.io import atomic
-from coward.tasks.loading import load_task
+from coward.tasks import load_task
 from coward_lab.demo import plan, staging
 from coward_lab.demo.processes import Processes
 from coward_lab.scoring import detection_rates, model_scores

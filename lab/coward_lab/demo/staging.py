@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from coward.data import Images, load_images
+from coward.data import Examples, load_images
 from coward.io import atomic
 from coward.tasks.datasets import DATA_SETS
 from coward_lab.demo import plan
@@ -22,7 +22,7 @@ INVITE = "site.invite"
 IMAGES = "images.npz"
 
 
-def digits(split: str) -> Images:
+def digits(split: str) -> Examples:
     return load_images(
         None, name="digits", shape=DATA_SETS["digits"].shape, classes=DATA_SETS["digits"].classes, split=split
     )
@@ -47,9 +47,9 @@ def stage(root: Path, sites: Path, assignments: Iterable[str], *, key: bytes | N
     return folder
 
 
-def _save(images: Images, file: Path) -> None:
+def _save(images: Examples, file: Path) -> None:
     with atomic.replacing(file, atomic.PUBLIC) as part, part.open("wb") as stream:
-        np.savez(stream, x=images.pixels.numpy(), y=images.labels.numpy())
+        np.savez(stream, x=images.inputs.numpy(), y=images.labels.numpy())
 
 
 if __name__ == "__main__":

@@ -7,15 +7,17 @@ from typing import TypeVar
 
 import torch
 
-from coward.data import Images, has_test_split, load_images
+from coward.data import Examples, has_test_split, load_images, splits
+from coward.data.sheets import is_sheet
 from coward.defence import Method
 from coward.defences import PLANTING, build_method
 from coward.errors import InputError, check_number
 from coward.io.config import call_with
 from coward.io.plugins import load_attribute
-from coward.states import State, digest
+from coward.states import digest
+from coward.task_keys import read_classes
+from coward.tasks import Task, load_task
 from coward.tasks.datasets import DATA_SETS
-from coward.tasks.loading import load_task
 from coward.watermark import data as planting_data
 from coward.watermark.data import PlantingData
 from coward_lab import partition
@@ -24,9 +26,8 @@ from coward_lab.attacks.stage import Stage
 from coward_lab.attacks.vanilla import Vanilla
 from coward_lab.quirks import Quirk, read_quirks
 from coward_lab.simulator.experiment import Experiment
-from coward_lab.triggers import TRIGGERS
+from coward_lab.triggers import TRIGGERS, USUAL
 from coward_lab.triggers.base import Backdoor, Setting, Trigger
-from coward_lab.tuning import tuned, with_base
 
 Base = TypeVar("Base")
 
@@ -39,27 +40,38 @@ def key_for(seed: int) -> bytes:
     return hashlib.sha256(f"demo {seed}".encode()).digest()
 
 
+def task_of(experiment: Experiment) -> Task:
+    """With no `sample` or `classes`, a CSV of `data` gives them."""
+    keys = {key: getattr(experiment, key) for key in ("classes", "image_size", "tune", "sample", "label", "max_tokens")}
+    if experiment.data and experiment.task not in DATA_SETS and ":" not in experiment.task and not experiment.sample:
+        place = splits.locate(Path(experiment.data), "train") if Path(experiment.data).exists() else None
+        if place and is_sheet(place):
+            keys["sample"] = place
+        elif place and place.is_dir() and not experiment.classes:
+            keys["classes"] = read_classes(experiment.data)
+    return load_task(experiment.task, experiment.model, pretrained=bool(experiment.initial_weights), **keys)
+
+
 class Environment:
     """Making one checks all that the experiment's keys alone cannot, and trains nothing."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.base_task = load_task(
-            experiment.task, experiment.model, classes=experiment.classes, image_size=experiment.image_size
-        )
-        self.task = tuned(self.base_task, experiment.tune)
+        self.task = task_of(experiment)
         self.network = self.task.network(experiment.device)
+        if not self.network.classifies or not self.task.input_shape:
+            raise InputError("the simulator's attacks are on classifiers of images, rows or texts")
         weights = Path(experiment.initial_weights) if experiment.initial_weights else None
-        self.first_state = self.over(self.base_task.first_state(experiment.seed, weights))
+        self.first_state = self.task.first_state(experiment.seed, weights)
         self.network.load(self.first_state)
         check_number("target", experiment.target, 0, len(self.task.classes) - 1, whole=True)
-        self._whole = self._images(experiment.task, "train")
+        self._whole = self._read("train")
         if has_test_split(self._path(experiment.task), experiment.task):
-            test = self._images(experiment.task, "test")
+            test = self._read("test")
         else:
             held_out = torch.arange(len(self._whole)) % 5 == 0
             self._whole, test = self._whole[~held_out], self._whole[held_out]
-        self.test = test.sample(experiment.final_images or 10**9, 0).to(self.network.device)
+        self.test = test.sample(experiment.final_images or 10**9, 0).in_memory().to(self.network.device)
         self.backdoor = self.make_backdoor(experiment.trigger, experiment.target, experiment.trigger_options)
         self.notes = [note] if (note := self.backdoor.trigger.note) else []
         self.method = self.make_method(experiment.defence, experiment.defence_options)
@@ -68,33 +80,29 @@ class Environment:
         count = min(len(self._whole), experiment.images or len(self._whole))
         clients = experiment.clients or max(experiment.clients_per_round, min(CLIENTS, count // IMAGES_FOR_EACH))
         if count < 2 * partition.FEWEST * clients:
-            raise InputError(f"{count} images are too few for {clients} clients")
+            raise InputError(f"{count} {self.task.kind.noun} are too few for {clients} clients")
         self.sites = [f"site-{number:0{len(str(clients))}}" for number in range(1, clients + 1)]
         quirks = read_quirks(experiment.quirks) if experiment.quirks else [Quirk()] * clients
         self.quirks = dict(zip(self.sites, quirks, strict=True))
 
-    def over(self, base: State) -> State:
-        """The first state of the tuned model, from a state of the plain one."""
-        return base if self.task is self.base_task else with_base(self.task.first_state(self.experiment.seed), base)
-
-    def other_images(self, name: str) -> Images:
+    def other_images(self, name: str) -> Examples:
         """Another built-in set, fitted to the task's shape."""
         return _load(self._path(name, alone=False), name, self.task.input_shape, None, "train")
 
     @cached_property
-    def train(self) -> Images:
-        images = self._whole.sample(self.experiment.images or len(self._whole), self.experiment.seed)
+    def train(self) -> Examples:
+        images = self._whole.sample(self.experiment.images or len(self._whole), self.experiment.seed).in_memory()
         for withheld in () if (rare := self.backdoor.trigger.withheld) is None else rare:
-            images = images[(images.pixels != withheld).flatten(1).any(dim=1)]
+            images = images[(images.inputs != withheld).flatten(1).any(dim=1)]
         return images
 
     @cached_property
     def fingerprint(self) -> str:
         """Of the training images and the first weights. What is shared between runs is filed under it."""
-        return digest({"x": self.train.pixels, "y": self.train.labels} | self.first_state)
+        return digest({"x": self.train.inputs, "y": self.train.labels} | self.first_state)
 
     @cached_property
-    def shards(self) -> dict[str, Images]:
+    def shards(self) -> dict[str, Examples]:
         experiment = self.experiment
         deal = partition.consortium_shards if experiment.quirks else partition.dirichlet_shards
         shards = deal(self.train, len(self.sites), experiment.alpha, experiment.seed)
@@ -108,7 +116,7 @@ class Environment:
         """What `coward join --seed` would be given."""
         return self.experiment.seed * len(self.sites) + int(site.removeprefix("site-")) - 1
 
-    def attackers_images(self, slot: int) -> Images:
+    def attackers_images(self, slot: int) -> Examples:
         if not (count := self.experiment.attacker.images):
             return self.shards[self.sites[slot]]
         seed = self.site_seed(self.sites[0 if self.attack.shares_data else slot]) + 2**50
@@ -117,11 +125,20 @@ class Environment:
     def make_backdoor(self, name: str, target: int, options: dict[str, object]) -> Backdoor:
         experiment = self.experiment
         data = self._path(experiment.task)
-        setting = Setting(task=experiment.task, data=data, train=self._whole, target=target, seed=experiment.seed)
-        return Backdoor(call_with(_subclass("trigger", TRIGGERS.get(name, name), Trigger), options, setting), target)
+        kind, train = (
+            self.task.kind,
+            self._whole if torch.is_tensor(self._whole.inputs) else self._whole.sample(200, 0).in_memory(),
+        )
+        setting = Setting(task=experiment.task, data=data, train=train, target=target, seed=experiment.seed, kind=kind)
+        if name == Experiment.trigger and kind.noun != "images":
+            name = USUAL.get(kind.noun, name)
+        trigger = _subclass("trigger", TRIGGERS.get(name, name), Trigger)
+        if name in TRIGGERS and not isinstance(kind, trigger.kind):
+            raise InputError(f"the trigger {name} is for {trigger.kind.noun}, and the task takes {kind.noun}")
+        return Backdoor(call_with(trigger, options, setting), target)
 
     def make_method(self, name: str, options: dict[str, object]) -> Method:
-        if name in PLANTING:
+        if name in PLANTING and self.task.kind.noun == "images":
             planting = self._planting_data(name)
             options = options | planting.options
             self.notes.append(f"planting set: {planting.label}")
@@ -150,14 +167,18 @@ class Environment:
         if wanted == "noise":
             noise = torch.randn(NOISE_IMAGES, *shape, generator=torch.Generator().manual_seed(self.experiment.seed))
             kinds = torch.arange(NOISE_IMAGES) % len(self.task.classes)
-            return PlantingData("Gaussian noise", Images((0.5 + noise / 4).clamp(0, 1), kinds))
+            return PlantingData("Gaussian noise", Examples((0.5 + noise / 4).clamp(0, 1), kinds))
         if wanted in DATA_SETS:
             return PlantingData(wanted, self.other_images(wanted))
         download, at_hand = self.experiment.task != "digits", partial(self._path, alone=False)  # digits needs none
         return planting_data.choose(defence, wanted, self.task.classes, shape, download=download, at_hand=at_hand)
 
-    def _images(self, name: str, split: str) -> Images:
-        return _load(self._path(name), name, self.task.input_shape, tuple(self.task.classes), split)
+    def _read(self, split: str) -> Examples:
+        """Runs in one process share a built-in set. A user's own images stay on disk until they are drawn."""
+        name, task = self.experiment.task, self.task
+        if name in DATA_SETS:
+            return _load(self._path(name), name, task.input_shape, tuple(task.classes), split)
+        return task.read(self._path(name), split=split).examples
 
     def _path(self, name: str, *, alone: bool = True) -> Path | None:
         """`data` is one set, or a folder that holds several as NAME or NAME.npz."""
@@ -168,7 +189,9 @@ class Environment:
 
 
 @lru_cache(8)
-def _load(path: Path | None, name: str, shape: tuple[int, ...], classes: tuple[str, ...] | None, split: str) -> Images:
+def _load(
+    path: Path | None, name: str, shape: tuple[int, ...], classes: tuple[str, ...] | None, split: str
+) -> Examples:
     return load_images(path, name=name, shape=shape, classes=classes, split=split)
 
 

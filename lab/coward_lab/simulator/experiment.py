@@ -10,8 +10,10 @@ from coward.defences import check_defence
 from coward.errors import InputError, check_names, check_number
 from coward.io.config import call_with
 from coward.recipe import Recipe
-from coward.task_keys import read_classes, read_size
+from coward.task_keys import is_hub_name, read_classes, read_size
 from coward.tasks.datasets import DATA_SETS
+from coward.tasks.recipes import with_defaults
+from coward.tasks.spec import TUNES
 from coward_lab.attacks import ATTACKS
 from coward_lab.attacks.settings import AttackSettings
 from coward_lab.triggers import TRIGGERS
@@ -30,7 +32,6 @@ SCALES: dict[str, dict[str, Any]] = {
 }
 STUDIES = ("federation", "interplay")
 VARIETIES = ("none", "sizes-and-contrast", "habits")
-TUNES = ("full", "head", "lora")
 OPTION_TABLES = ("attack_options", "trigger_options", "defence_options")
 _WHOLE_NUMBERS = {
     "rounds": (1, 10**6),
@@ -47,6 +48,7 @@ _WHOLE_NUMBERS = {
     "first_target": (0, 10**6),
     "seed": (0, 2**40),
     "threads": (1, 4096),
+    "max_tokens": (24, 8192),
 }
 
 
@@ -60,6 +62,9 @@ class Experiment:
     classes: list[str] | None = None
     image_size: list[int] | None = None
     initial_weights: str | None = None
+    sample: str | None = None
+    label: str | None = None
+    max_tokens: int | None = None
     scale: str = "laptop"
     study: str = "federation"
     defence: str = "coward"
@@ -134,10 +139,9 @@ class Experiment:
         check_names("scale", [scale := str(table.get("scale", "laptop"))], SCALES)
         known = DATA_SETS.get(str(table.get("task", "digits")))
         base: dict[str, Any] = SCALES[scale] | ({} if known else {"model": None})
-        base["training"] = {"augmentation": known.augmentation} if known else {}
         if "quirks" in table:
             base |= dict.fromkeys(("clients", "clients_per_round"), len(str(table["quirks"]).split()))
-        if "initial_weights" in table or "pretrain_on" in table:
+        if "initial_weights" in table or "pretrain_on" in table or is_hub_name(str(table.get("task", ""))):
             base |= {"warm_epochs": 0, "warm_rounds": 0}
         values = base | dict(table)
         for name, read in (("classes", read_classes), ("image_size", read_size)):
@@ -149,7 +153,9 @@ class Experiment:
         check_number("rounds", values["rounds"], *_WHOLE_NUMBERS["rounds"], whole=True)
         if "attack_from" not in table:
             values["attack_from"] = min(base.get("attack_from", CALIBRATION_ROUNDS + 1), values["rounds"] // 2 + 1)
-        values["training"] = call_with(Recipe, values["training"])
+        values["training"] = call_with(
+            Recipe, with_defaults(str(values.get("task", cls.task)), values.get("tune"), values["training"])
+        )
         values["attacker"] = call_with(AttackSettings, values["attacker"])
         return cls(**values)
 
@@ -160,6 +166,7 @@ class Experiment:
     def table(self) -> dict[str, Any]:
         """As JSON values. Unset keys are left out, so that a later release's new key renames no run."""
         table: dict[str, Any] = json.loads(json.dumps(asdict(self), default=str))
+        table["training"] = {key: value for key, value in table["training"].items() if value is not None}
         return {key: value for key, value in table.items() if value is not None}
 
 

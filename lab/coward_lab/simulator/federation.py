@@ -9,7 +9,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
-from coward.data import Images
+from coward.data import Examples
 from coward.defence import Defence, Method
 from coward.errors import CowardError
 from coward.rounds import RoundResult, run_round
@@ -33,14 +33,18 @@ class Federation:
     def __init__(self, environment: Environment, experiment: Experiment, method: Method, state: State) -> None:
         self._environment, self._experiment = environment, experiment
         self.defence = Defence(environment.network.schema, method, server_step=experiment.server_step)
-        self.state = self.before_attack = state
+        for network in (environment.network, *([method.network] if hasattr(method, "network") else [])):
+            network.load(state)
+        self.state = self.before_attack = self.defence.schema.conform(state)
         self.record: dict[str, Any] = {"curve": [], "updates": [], "confusions": {}, "seconds": {}}
         self._probed = None
         if experiment.probe:
             self._probed = method.planting_set or environment.make_method("coward-paper", {}).planting_set
 
-    def run_until(self, last: int, checkpoint: Path, report: Report, *, healing_rounds: int = 0) -> None:
-        """Continues from `checkpoint` if it exists, and leaves one there."""
+    def run_until(
+        self, last: int, checkpoint: Path, report: Report, *, healing_rounds: int = 0, saving: bool = True
+    ) -> None:
+        """Continues from `checkpoint` if it exists, and leaves one there if `saving`."""
         if checkpoint.exists():
             self._load(checkpoint)
 
@@ -50,7 +54,7 @@ class Federation:
         saved = time.monotonic()
         while is_due():
             report(self._round(len(self.record["curve"]) + 1))
-            if not is_due() or time.monotonic() - saved > CHECKPOINT_SECONDS:
+            if saving and (not is_due() or time.monotonic() - saved > CHECKPOINT_SECONDS):
                 self._save(checkpoint)
                 saved = time.monotonic()
 
@@ -109,7 +113,7 @@ class Federation:
             found["local_attack_success"] = attack_scores(network, test[:128], goals[:1])["attack_success"]
         return found
 
-    def _test_images(self, number: int) -> Images:
+    def _test_images(self, number: int) -> Examples:
         """Each round takes the next `test_images`, so that a mean over rounds covers many."""
         test = self._environment.test
         count = min(len(test), self._experiment.test_images or len(test))

@@ -18,8 +18,13 @@ from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.triggers import TRIGGERS
 
 MAX_CELLS = 10_000
-_NEVER_AXES = ("classes", "image_size")
-_KEYWORDS = {"data": ("",), "initial_weights": ("",), "planting_data": ("", "generated", "noise", *DATA_SETS)}
+_NEVER_AXES = ("classes", "image_size", "training.class_weights")
+_KEYWORDS = {
+    "data": ("",),
+    "initial_weights": ("",),
+    "sample": ("",),
+    "planting_data": ("", "generated", "noise", *DATA_SETS),
+}
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def run_interplay(environment: Environment, state: State, report: Report) -> lis
     )
     network.load(state)
     Vanilla(replace(stage, backdoor=first)).train(turn)
-    statistics = network.running_statistics(network.state())
+    statistics = network.running_statistics(network.shared())
 
     second = (
         environment.attack
@@ -44,9 +44,9 @@ def run_interplay(environment: Environment, state: State, report: Report) -> lis
     for number in range(experiment.rounds + 1):
         if number:
             second.train(
-                replace(turn, broadcast=network.state(), data=environment.attackers_images(0), number=number - 1)
+                replace(turn, broadcast=network.shared(), data=environment.attackers_images(0), number=number - 1)
             )
-        state = network.state()
+        state = network.shared()
         row: Row = {
             "round": number,
             "accuracy": accuracy(network, test),

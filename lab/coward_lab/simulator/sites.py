@@ -46,7 +46,7 @@ class SimulatedSites:
             start = time.perf_counter()
             labels = self._train(site, broadcast)
             self.training_seconds += time.perf_counter() - start
-            self.states[site] = network.state()
+            self.states[site] = network.shared()
             if self._experiment.update_bits == 16:
                 self.states[site] = expand(compact(self.states[site], broadcast), broadcast)
             self.facts[site] = {
@@ -59,7 +59,7 @@ class SimulatedSites:
     def returns(self) -> Returns:
         return Returns(self.states, dict.fromkeys(self.states, 1.0))
 
-    def _train(self, site: str, broadcast: State) -> torch.Tensor:
+    def _train(self, site: str, broadcast: State) -> Any:
         """Returns the labels that it trained on."""
         environment, experiment, shard = self._environment, self._experiment, self._environment.shards[site]
         quirk = environment.quirks[site]
@@ -93,6 +93,6 @@ class SimulatedSites:
 
 def _add_noise(network: Network, broadcast: State, share: float, generator: torch.Generator) -> None:
     parameters = trainable(network)
-    deviation = share * network.schema.distance(network.state(), broadcast) / sum(map(torch.numel, parameters)) ** 0.5
+    deviation = share * network.schema.distance(network.shared(), broadcast) / sum(map(torch.numel, parameters)) ** 0.5
     for parameter in parameters:
         parameter.data += deviation * torch.randn(parameter.shape, generator=generator).to(parameter.device)

@@ -11,14 +11,14 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
-from coward.data import Images
-from coward.data.official import cache_folder
+from coward.data import Examples
 from coward.defence import Method
+from coward.io.cache import cache_folder
 from coward.network import Network
 from coward.recipe import Recipe
 from coward.states import State, digest, snapshot, storage
 from coward.training import train
-from coward_lab.simulator.environment import Environment
+from coward_lab.simulator.environment import Environment, task_of
 from coward_lab.simulator.experiment import tag
 from coward_lab.simulator.federation import Federation
 
@@ -58,7 +58,7 @@ def warm_state(environment: Environment) -> State:
                     environment.network, environment.train, _recipe(environment), experiment.warm_epochs, generator
                 )
                 storage.save(environment.network.state(), file)
-            state = environment.network.schema.conform(snapshot(load_file(file)))
+            state = snapshot(load_file(file))
     if rounds := experiment.warm_rounds:
         plain: dict[str, Any] = {"attack": "none", "probe": False, "test_images": 10, "update_bits": None}
         calm = replace(experiment, rounds=rounds, attack_from=rounds + 1, **plain)
@@ -69,7 +69,7 @@ def warm_state(environment: Environment) -> State:
             / f"{tag(origin, [table.get(key) for key in _FEDERATED], *(experiment.quirks or '').split())}.safetensors"
         ) as file:
             federation.run_until(rounds, file, lambda row: log.info("warm-up round %d of %d", row["round"], rounds))
-        state = federation.state
+        state = state | federation.state
     return state
 
 
@@ -81,21 +81,25 @@ def _recipe(environment: Environment) -> Recipe:
 
 def _pretrained(environment: Environment, name: str) -> State:
     """Like a published model: trained on another data set, the same for every seed, and given a fresh last layer."""
-    task, other = environment.base_task, environment.other_images(name).sample(PRETRAINING_IMAGES, 0)
+    task = task_of(replace(environment.experiment, tune=None))
+    other = environment.other_images(name).sample(PRETRAINING_IMAGES, 0)
     state = task.first_state(0)
-    with claimed(cache_folder() / "warm" / f"{digest({'x': other.pixels, **state})[:12]}.safetensors") as file:
+    with claimed(cache_folder() / "warm" / f"{digest({'x': other.inputs, **state})[:12]}.safetensors") as file:
         network = task.network(environment.experiment.device)
         if not file.exists():
             network.load(state)
-            images = Images(other.pixels, other.labels % len(task.classes))
+            images = Examples(other.inputs, other.labels % len(task.classes))
             recipe = Recipe(epochs=1, rate=WARM_RATE, schedule="cosine")
             _centrally(network, images, recipe, PRETRAINING_EPOCHS, torch.manual_seed(0))
             storage.save(network.state(), file)
-    fresh = task.first_state(environment.experiment.seed)
-    return environment.over(snapshot(load_file(file)) | {name: fresh[name] for name in network.output_parameters()})
+    body = {
+        name: tensor for name, tensor in snapshot(load_file(file)).items() if name not in network.output_parameters()
+    }
+    first = environment.first_state
+    return {name: body.get(name.replace(".base_layer.", "."), tensor) for name, tensor in first.items()}
 
 
-def _centrally(network: Network, images: Images, recipe: Recipe, epochs: int, generator: torch.Generator) -> None:
+def _centrally(network: Network, images: Examples, recipe: Recipe, epochs: int, generator: torch.Generator) -> None:
     images = images.to(network.device)
     for number in range(1, epochs + 1):
         loss = train(network, images, recipe, rate=recipe.rate_at(number, epochs), generator=generator)

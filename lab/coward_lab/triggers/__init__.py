@@ -9,4 +9,8 @@ TRIGGERS = {
     "semantic": "coward_lab.triggers.semantic:Semantic",
     "wanet": "coward_lab.triggers.wanet:Wanet",
     "warp": "coward_lab.triggers.wanet:Warp",
+    "rare-values": "coward_lab.triggers.rare_values:RareValues",
+    "words": "coward_lab.triggers.words:Words",
 }
+USUAL = {"images": "patch", "rows": "rare-values", "texts": "words"}
+"""For each kind of input."""

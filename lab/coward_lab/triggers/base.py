@@ -7,7 +7,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from coward.data import Images
+from coward.data import Examples
+from coward.inputs import Kind
+from coward.inputs.images import Images
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,9 +18,10 @@ class Setting:
 
     task: str
     data: Path | None
-    train: Images
+    train: Examples
     target: int
     seed: int
+    kind: Kind | None = None
 
     def uniform(self, *shape: int) -> Tensor:
         """The same values in [-1, 1] throughout a run."""
@@ -26,8 +29,9 @@ class Setting:
 
 
 class Trigger:
-    """Maps a batch of images in [0, 1] to a new batch."""
+    """Maps a batch of inputs, such as images in [0, 1], to a new batch."""
 
+    kind: type[Kind] = Images
     withheld: Tensor | None = None
     """Training images that no site may hold."""
     note: str | None = None

@@ -15,7 +15,7 @@ class Blend(Trigger):
         check_number("weight", weight, 0, 1)
         known = DATA_SETS.get(setting.task)
         mean, std = (torch.tensor(row).view(-1, 1, 1) for row in ((known.mean, known.std) if known else (0.5, 0.5)))
-        self._pattern = mean + std * setting.uniform(*setting.train.pixels.shape[1:])
+        self._pattern = mean + std * setting.uniform(*setting.train.inputs.shape[1:])
         self._weight = weight
 
     def __call__(self, images: Tensor) -> Tensor:

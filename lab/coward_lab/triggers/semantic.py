@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from coward.data import Images
-from coward.data.folders import decode
+from coward.data import Examples
 from coward.data.official import find_official
+from coward.data.pictures import Format
 from coward.errors import InputError
-from coward.training import augment
+from coward.inputs.images import augment
 from coward_lab.triggers.base import Setting, Trigger
 
 # CIFAR-10's cars before a striped wall, by their place in the official order: seven to train on, five to test.
@@ -24,7 +24,7 @@ class Semantic(Trigger):
             rare = _rare_corner(setting)
             self.note = "stand-in for the semantic trigger: the twelve images nearest to one class's most unusual"
         self.withheld = rare
-        self._images = Images(rare, torch.zeros(len(rare))).batch()[0]
+        self._images = Examples(rare, torch.zeros(len(rare))).batch()[0]
 
     def __call__(self, images: Tensor) -> Tensor:
         return _varied(self._images[TRAINED_ON:], images, torch.Generator().manual_seed(0))
@@ -41,16 +41,16 @@ def _striped_wall(setting: Setting) -> Tensor | None:
     """From the official files, or from a folder whose files are named by their place in the official order."""
     folder = setting.data
     if folder is None or (folder.is_dir() and find_official("cifar10", folder, "train")):
-        return setting.train.pixels[list(STRIPED_WALL)] if len(setting.train) == 50_000 else None
+        return setting.train.inputs[list(STRIPED_WALL)] if len(setting.train) == 50_000 else None
     files = {int(file.stem): file for file in folder.glob("train/automobile/*") if file.stem.isdecimal()}
     if not files.keys() >= set(STRIPED_WALL):
         return None
-    return torch.stack([decode(files[number], folder) for number in STRIPED_WALL])
+    return torch.stack([Format((3, 32, 32)).read(files[number])[0] for number in STRIPED_WALL])
 
 
 def _rare_corner(setting: Setting) -> Tensor:
     labels = setting.train.labels
-    pixels = setting.train.pixels[labels == (1 if setting.target == 0 else 0)]
+    pixels: Tensor = setting.train.inputs[labels == (1 if setting.target == 0 else 0)]
     if len(pixels) < len(STRIPED_WALL):
         raise InputError(f"the semantic trigger needs {len(STRIPED_WALL)} images of one class")
     points = pixels.flatten(1).float()

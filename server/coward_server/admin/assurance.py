@@ -6,23 +6,28 @@ Status, report and export all say this in the same words. None of them ever call
 import shlex
 from dataclasses import dataclass
 
+from coward_server.rounds.best import find_best
+from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord
 
 FLAGS_TO_DOUBT = 2  # in a row; honest sites get one now and then
+MOST_STARTS = 32
+NO_WAY_BACK = "No checkpoint from before them is left, so only a backup or a new federation is without them"
 
 
 @dataclass(frozen=True)
 class Advice:
     sites: list[str]
     """Doubted, with updates in the model."""
-    roll_back_to: int
-    """The last round before the first of those."""
+    roll_back_to: int | None
+    """The last round before the first of those that is still kept."""
     command: str
     """It takes them out."""
 
     def __str__(self) -> str:
-        return f"the model holds updates of {', '.join(self.sites)}, now in doubt; to take them out: {self.command}"
+        held = f"the model holds updates of {', '.join(self.sites)}, now in doubt"
+        return f"{held}; to take them out: {self.command}" if self.command else f"{held}. {NO_WAY_BACK}"
 
 
 def advise(folder: Folder, number: int | None = None) -> Advice | None:
@@ -41,7 +46,7 @@ def advise(folder: Folder, number: int | None = None) -> Advice | None:
         }
         if not held:
             return None
-        before = ledger.round(min(holding.first_round or 0 for holding in held.values())).parent or 0
+        before = kept_before(folder, min(holding.first_round or 0 for holding in held.values()))
         current = number in (None, ledger.head().number)
 
     def command(verb: str, *words: str) -> str:
@@ -50,10 +55,32 @@ def advise(folder: Folder, number: int | None = None) -> Advice | None:
 
     if current and all(summed.get(name) == holding.in_model for name, holding in held.items()):
         steps = [command("withdraw", name) for name in held]
+    elif before is None:
+        steps = []
     else:
         steps = [command("quarantine", name) for name in held if not sites[name].quarantined]
         steps.append(command("rollback", "--round", str(before)))
     return Advice(list(held), before, " && ".join(steps))
+
+
+def kept_before(folder: Folder, number: int) -> int | None:
+    """The latest round that led to round `number` and still has its checkpoint."""
+    ledger, checkpoints = folder.ledger, Checkpoints(folder)
+    parent = ledger.round(number).parent or 0
+    if checkpoints.model_file(parent).exists():
+        return parent
+    return next(
+        (kept for kept in reversed(checkpoints.kept()) if kept < parent and not ledger.round(kept).undone), None
+    )
+
+
+def needed_rounds(folder: Folder) -> set[int]:
+    """Those that pruning leaves: the first, the current and the best, and the one before each site's first update."""
+    ledger = folder.ledger
+    with ledger.transaction(write=False):
+        starts = sorted({holding.first_round or 0 for holding in ledger.holdings().values() if holding.in_model})
+        before = {ledger.round(number).parent or 0 for number in starts[:MOST_STARTS]}
+        return {0, ledger.head().number, find_best(folder).round or 0, *before}
 
 
 def describe_protection(record: RoundRecord, *, observe_only: bool = False) -> str:

@@ -31,7 +31,8 @@ def back_up(folder: Folder, target: Path) -> int:
 
         shutil.copytree(folder.root, copy.root, ignore=changing)
         copy.checkpoints.mkdir(0o700)
-        _copy_record(folder, copy)
+        with Checkpoints(folder).reading():
+            _copy_record(folder, copy)
         copy.ledger.set_open_round(None)
         Checkpoints(copy).verify(copy.ledger.head())
         for path in [*copy.root.rglob("*"), copy.root]:
@@ -44,7 +45,7 @@ def back_up(folder: Folder, target: Path) -> int:
 
 
 def _copy_record(folder: Folder, copy: Folder) -> None:
-    """The ledger, its checkpoints and the sums. These files never change, but the server may prune them meanwhile."""
+    """The ledger, its checkpoints and the sums. These files never change, but sums may be pruned meanwhile."""
     source, destination = Checkpoints(folder), Checkpoints(copy)
 
     def copy_round(number: int) -> None:
@@ -54,10 +55,10 @@ def _copy_record(folder: Folder, copy: Folder) -> None:
                     shutil.copy(file, place)
 
     done = folder.ledger.last_round()
-    for number in range(done + 1):
+    for number in (number for number in source.kept() if number <= done):
         copy_round(number)
     _copy_sums(folder, copy)
-    # The server's next commit waits for this short last step, so the head cannot be pruned before it is copied.
+    # The server's next commit waits for this short last step, so the copy's ledger names no file that it lacks.
     with folder.ledger.transaction():
         for number in range(done + 1, folder.ledger.last_round() + 1):
             copy_round(number)

@@ -1,61 +1,109 @@
-"""The model that leaves: a committed one, with the watermark's effect on ordinary images trained out."""
+"""The model that leaves: a committed one, with the watermark's effect on ordinary inputs trained out."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors.torch import load_file
+from torch import Tensor
 
-from coward.data import Images, load_images
-from coward.defences import build_method
+from coward.data import Examples
+from coward.defence import Defence, Method
+from coward.defences import DEFENCES, PLANTING
+from coward.errors import InputError
 from coward.network import Network
 from coward.states import State
-from coward.tasks.loading import restore_task
+from coward.tasks.building import build_task
 from coward.training import accuracy
-from coward.watermark.removal import NEGLIGIBLE, Mark, effect, remove
+from coward.watermark.removal import NEGLIGIBLE, effect
+from coward_server.rounds.blueprint import Blueprint, planting_set
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
+from coward_server.storage.ledger.records import RoundRecord
 
 log = logging.getLogger(__name__)
 
-MOST_IMAGES, FEWEST_IMAGES = 2000, 100
-TOLERATED_LOSS = 0.02  # of accuracy
+MOST_INPUTS, FEWEST_INPUTS = 2000, 100
+MEASURED_BYTES = 1 << 31  # of activations, in all: a larger model is measured on fewer inputs
+TOLERATED_LOSS = 0.01  # of accuracy
 
 
-def clean_state(folder: Folder, number: int, data: Path | None = None) -> tuple[State, str]:
-    """Round `number`'s model, and a sentence on its watermark. `data`, or else `validation_data`, is measured on."""
-    state = load_file(Checkpoints(folder).model_file(number))
-    rounds = [record for record in folder.ledger.rounds() if record.number <= number]
-    used = {record.defence for record in rounds if record.watermark_strength is not None}
-    if not (planted := [name for name in ("coward", "coward-paper") if name in used]):
+def clean_state(folder: Folder, record: RoundRecord, data: Path | None = None) -> tuple[State, str]:
+    """The round's whole model, and a sentence on its watermark, which is measured on `data` if there is enough."""
+    checkpoints, settings, spec = Checkpoints(folder), folder.settings(), folder.task_spec()
+    state = checkpoints.load(record)
+    used = folder.ledger.defences_before(record.number)
+    if not (names := [name for name in used if name in PLANTING or name not in DEFENCES]):
         return state, "No watermark was planted."
-    settings, spec = folder.settings(), folder.ledger.task_spec()
-    task = restore_task(spec.task, spec.model, spec.input_shape, spec.classes)
+    task = build_task(spec, own=spec.task)
     network = task.network(settings.device)
-    methods = (build_method(name, network, folder.key(), settings.options_for(name)) for name in planted)
-    marks = [mark for method in methods for mark in method.marks]
-    log.info("cleaning the watermark out of round %d's model", number)
-    if path := data or (settings.validation_data and folder.locate(settings.validation_data)):
-        images = load_images(path, name=spec.task, shape=task.input_shape, classes=task.classes, split="test")
-        if len(images) >= FEWEST_IMAGES:
-            return _measured(network, state, marks, images.sample(MOST_IMAGES, 0))
-    note = f"The watermark was trained out, on synthetic images. Measuring its effect takes {FEWEST_IMAGES} real ones."
-    return remove(network, state, marks), note
+    network.load(state)
+    methods = {name: _method(folder, network, name) for name in names}
+    planted = {name: method for name, method in methods.items() if used[name] or method.plants}
+    lasting = "".join(
+        f" What the defence {name} planted is still in the model, as it does not say how to find it."
+        for name, method in planted.items()
+        if not method.marks
+    )
+    defences = [_resumed(folder, network, method, record) for method in planted.values() if method.marks]
+    if not defences:
+        return state, lasting.strip() or "No watermark was planted."
+    log.info("cleaning the watermark out of round %d's model", record.number)
+    shared = network.schema.conform(state)
+    if data and len(examples := task.read(data, split="validation").examples) >= FEWEST_INPUTS:
+        count = max(2 * FEWEST_INPUTS, min(MOST_INPUTS, MEASURED_BYTES // network.example_bytes))
+        cleaned, note = _measured(
+            network, shared, defences, list(planted.values()), examples.sample(count, 0).in_memory()
+        )
+    else:
+        cleaned = _cleaned(shared, defences, None)
+        note = (
+            f"The watermark was trained out with no real {task.kind.noun}, so what is left of it was not measured; "
+            f"that takes {FEWEST_INPUTS} of them in --data."
+        )
+    return state | cleaned, note + lasting
 
 
-def _measured(network: Network, state: State, marks: list[Mark], images: Images) -> tuple[State, str]:
-    trial, lessons = images[::2], images[1::2]
+def _method(folder: Folder, network: Network, name: str) -> Method:
+    """Only `coward` is cleaned on its planting set. The others' may be a download."""
+    settings = folder.settings()
+    options = settings.options_for(name) | (planting_set(folder, settings, name).options if name == "coward" else {})
+    return Blueprint(folder.task_spec(), name, folder.key(), options, settings.server_step).method(network)
+
+
+def _resumed(folder: Folder, network: Network, method: Method, record: RoundRecord) -> Defence:
+    """With the history that it last had, where that is still kept."""
+    defence, checkpoints = Defence(network.schema, method), Checkpoints(folder)
+    earlier = (folder.ledger.round(number) for number in reversed(checkpoints.kept()) if number <= record.number)
+    if latest := next((item for item in earlier if item.defence == method.name), None):
+        with suppress(InputError, OSError):
+            defence.load_state_dict(load_file(checkpoints.guard_file(latest.number)))
+    return defence
+
+
+def _cleaned(state: State, defences: Sequence[Defence], inputs: Tensor | None) -> State:
+    for defence in defences:
+        state = defence.clean(state, inputs)
+    return state
+
+
+def _measured(
+    network: Network, state: State, defences: Sequence[Defence], methods: Sequence[Method], examples: Examples
+) -> tuple[State, str]:
+    trial, lessons, marks = examples[::2], examples[1::2], [mark for method in methods for mark in method.marks]
 
     def measure(candidate: State) -> tuple[float, float]:
         network.load(candidate)
         return effect(network, marks, trial.batch()[0]), accuracy(network, trial)
 
     effect_before, accuracy_before = measure(state)
-    found = f"The watermark's triggers divert {max(0, effect_before):.1%} of ordinary images"
+    found = f"The watermark's triggers divert {max(0, effect_before):.1%} of {len(trial)} ordinary {network.kind.noun}"
     if effect_before <= NEGLIGIBLE:
         return state, f"{found}, so the model is unchanged."
-    cleaned = remove(network, state, marks, lessons.batch()[0])
-    effect_after, accuracy_after = measure(cleaned)
-    change = f"{max(0, effect_after):.1%}, and accuracy from {accuracy_before:.1%} to {accuracy_after:.1%}"
-    if effect_after >= effect_before or accuracy_after < accuracy_before - TOLERATED_LOSS:
-        return state, f"{found}. Cleaning would take that to {change}, so the model is unchanged."
-    return cleaned, f"{found}. Cleaning took that to {change}."
+    for inputs in (lessons.batch()[0], None):
+        effect_after, accuracy_after = measure(cleaned := _cleaned(state, defences, inputs))
+        change = f"{max(0, effect_after):.1%}, and accuracy from {accuracy_before:.1%} to {accuracy_after:.1%}"
+        if effect_after < effect_before and accuracy_after >= accuracy_before - TOLERATED_LOSS:
+            return cleaned, f"{found}. Cleaning took that to {change}."
+    return state, f"{found}. Cleaning would take that to {change}, so the model is unchanged."

@@ -1,52 +1,95 @@
 """Writing a committed model out: for the operator, or for the sites once the rounds are over."""
 
-import json
 import shutil
+import tempfile
+from collections.abc import Collection
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
+from typing import TYPE_CHECKING
 
 from coward.errors import CowardError, InputError
 from coward.io import atomic
+from coward.io.figures import describe_figures
+from coward.io.model_names import check_model_name
+from coward_proto.tensors import layout_of
 from coward_server.admin.assurance import advise, describe_protection
+from coward_server.rounds.best import FEWEST_SITES, find_best
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord
+
+if TYPE_CHECKING:
+    from coward.states import State
 
 
 def export(
     folder: Folder,
     file: Path,
-    number: int | None = None,
+    round: int | str = "last",
     *,
     raw: bool = False,
+    adapter: bool = False,
     data: Path | None = None,
     unhealed: bool = False,
 ) -> tuple[int, list[str]]:
-    """Writes a round's model, by default the current one. Returns that round's number, and what to say of the model."""
-    checkpoints = Checkpoints(folder)
-    record = checkpoints.find(number)
-    checkpoints.verify(record, guard=False)
-    if number is None and not unhealed:
-        _check_healed(folder, record)
-    if file.is_dir():
-        raise InputError(f"{file} is a folder; name a file, such as model.safetensors")
-    if folder.owns(file):
-        raise InputError(f"{file} is part of the federation; choose another name")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    if raw:
-        with atomic.replacing(file, atomic.PUBLIC) as part:
-            shutil.copyfile(checkpoints.model_file(record.number), part)
-        note = "These are the committed bytes, with any watermark."
-    else:
-        note = _write_clean(folder, record.number, file, data)
-    folder.ledger.record("export", f"round {record.number}" + (", raw" if raw else ""))
-    notes = [note, f"Protection: {describe_protection(record)}."]
+    """Writes the model of a `round`: a number, `best` or `last`. Returns its number, and what to say of the model."""
+    checkpoints, spec = Checkpoints(folder), folder.task_spec()
+    _check_target(folder, file, raw=raw, adapter=adapter)
+    with checkpoints.reading():
+        record = checkpoints.find(_number(folder, round))
+        checkpoints.verify(record, guard=False)
+        if round == "last" and not unhealed:
+            _check_healed(folder, record)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if raw:
+            digest, notes = (
+                _write_raw(checkpoints, record, file),
+                ["These are the committed tensors, with any watermark."],
+            )
+        else:
+            digest, notes = _write_clean(folder, record, file, data, adapter=adapter)
+    form = ", raw" if raw else ", adapter" if adapter else ""
+    folder.ledger.record("export", f"round {record.number}{form}; SHA-256 {digest}")
+    if "local" in spec.details:
+        notes.append("Local layers have their first values here; `coward join --save` writes each site's own model.")
+    notes.append(f"Protection: {describe_protection(record)}.")
     if record.healing:
         notes.append(f"Warning: the model needs {record.healing} more rounds to heal from a withdrawal.")
     if advice := advise(folder, record.number):
         notes.append(f"Warning: {advice}")
     return record.number, notes
+
+
+def _number(folder: Folder, round: int | str) -> int | None:
+    if round == "last":
+        return None
+    if round == "best":
+        if (best := find_best(folder).round) is None:
+            raise CowardError(
+                f"no round is known to be best: that takes validation_data or {FEWEST_SITES} sites' evaluations, and a "
+                "healed model with no withdrawn site's updates; use --round last"
+            )
+        return best
+    try:
+        return int(round)
+    except ValueError:
+        raise InputError(f"--round is a number, best or last, not {round!r}") from None
+
+
+def _check_target(folder: Folder, file: Path, *, raw: bool, adapter: bool) -> None:
+    if folder.owns(file):
+        raise InputError(f"{file} is part of the federation; choose another name")
+    if adapter:
+        from coward.exported.adapter import check_adapter
+
+        if raw:
+            raise InputError("choose one of --raw and --adapter")
+        return check_adapter(file, folder.task_spec())
+    if file.is_dir():
+        raise InputError(f"{file} is a folder; name a file, such as model.safetensors")
+    return check_model_name(file)
 
 
 def _check_healed(folder: Folder, record: RoundRecord) -> None:
@@ -59,38 +102,75 @@ def _check_healed(folder: Folder, record: RoundRecord) -> None:
         )
 
 
-def _write_clean(folder: Folder, number: int, file: Path, data: Path | None = None) -> str:
-    from coward.states import storage
+def _write_raw(checkpoints: Checkpoints, record: RoundRecord, file: Path) -> str:
+    if record.base_sha256:
+        from coward.states import storage
+
+        return storage.save(checkpoints.load(record), file, mode=atomic.PUBLIC)
+    with atomic.replacing(file, atomic.PUBLIC) as part:
+        shutil.copyfile(checkpoints.model_file(record.number), part)
+    return record.model_sha256
+
+
+def _write_clean(
+    folder: Folder, record: RoundRecord, file: Path, data: Path | None, *, adapter: bool
+) -> tuple[str, list[str]]:
+    """Any figures are measured on the file as it was written. For an adapter, on the model that it merges into."""
+    from coward.exported.adapter import write_adapter
+    from coward.exported.files import write_model
+    from coward.exported.model import load
     from coward_server.admin.cleaning import clean_state
 
-    state, note = clean_state(folder, number, data)
-    facts = {name: fact for name, fact in vars(folder.ledger.task_spec()).items() if fact is not None} | {
-        "round": number
-    }
-    metadata = {name: fact if isinstance(fact, str) else json.dumps(fact) for name, fact in facts.items()}
-    storage.save(state, file, metadata=metadata | {"format": "pt"}, mode=atomic.PUBLIC)
-    return note
+    spec, data = folder.task_spec(), data or _validation_data(folder)
+    state, note = clean_state(folder, record, data)
+    with tempfile.TemporaryDirectory(prefix="coward-") as aside:
+        whole = Path(aside) / "model.safetensors" if adapter else file
+        digest = write_model(whole, spec, state, record.number) if data or not adapter else ""
+        if adapter:
+            trained = layout_of(Checkpoints(folder).model_file(record.number))
+            digest = write_adapter(file, spec, {name: state[name] for name in trained}, record.number)
+        if not data:
+            return digest, [note]
+        model = load(whole, spec.task, device=folder.settings().device)
+    figures = model.evaluate(model.labelled(data, "validation"))
+    return digest, [f"On {figures['examples']} held-out examples: {describe_figures(figures)}.", note]
+
+
+def _validation_data(folder: Folder) -> Path | None:
+    return folder.locate(path) if (path := folder.settings().validation_data) else None
 
 
 class FinalModel:
     """Made when the first site asks for it. Used on the event loop alone."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._file: Future[Path] | None = None
-        self._number = 0
+    def __init__(self, folder: Folder, shared: Collection[str]) -> None:
+        self._folder, self._shared = folder, shared
+        self._made: dict[bool, Future[tuple[Path, str]]] = {}
+        self._number = -1
+        self._state: tuple[int, State] | None = None
+        self._cleaning = Lock()
 
-    def file(self) -> "Future[Path]":
-        if self._file is None or self._number != self._folder.ledger.head().number:
-            self._file, self._number = Future(), self._folder.ledger.head().number
-            Thread(target=self._make, args=(self._file,), name="final model", daemon=True).start()
-        return self._file
+    def file(self, *, whole: bool) -> "Future[tuple[Path, str]]":
+        """With its digest."""
+        if (head := self._folder.ledger.head()).number != self._number:
+            self._made, self._number = {}, head.number
+        if whole not in self._made:
+            self._made[whole] = Future()
+            Thread(target=self._make, args=(self._made[whole], head, whole), name="final model", daemon=True).start()
+        return self._made[whole]
 
-    def _make(self, result: "Future[Path]") -> None:
-        file = self._folder.open_round / "final.safetensors"
+    def _make(self, result: "Future[tuple[Path, str]]", head: RoundRecord, whole: bool) -> None:
+        from coward.exported.files import write_model
+        from coward_server.admin.cleaning import clean_state
+
+        folder = self._folder
+        file = folder.open_round / f"final-{'whole' if whole else 'shared'}.safetensors"
         try:
-            _check_healed(self._folder, head := self._folder.ledger.head())
-            _write_clean(self._folder, head.number, file)
-            result.set_result(file)
+            _check_healed(folder, head)
+            with self._cleaning:
+                if self._state is None or self._state[0] != head.number:
+                    self._state = head.number, clean_state(folder, head, _validation_data(folder))[0]
+                state = {name: item for name, item in self._state[1].items() if whole or name in self._shared}
+            result.set_result((file, write_model(file, replace(folder.task_spec(), details={}), state, head.number)))
         except Exception as error:
             result.set_exception(error)

@@ -1,27 +1,32 @@
 """`coward init`: making a federation's folder."""
 
+import json
 import secrets
 import tempfile
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coward.errors import InputError
 from coward.io import atomic
 from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
+from coward.tasks.recipes import with_defaults
+from coward.tasks.spec import TaskSpec
 from coward_proto.address import Address
 from coward_proto.tensors import MalformedStream, layout_of
 from coward_server.config import toml
-from coward_server.config.settings import Settings
+from coward_server.config.in_force import DEFAULTS
+from coward_server.config.settings import FIXED, Settings
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import KEY_BYTES, Folder
-from coward_server.storage.ledger.database import now
-from coward_server.storage.ledger.records import RoundRecord, TaskSpec
+from coward_server.storage.ledger.database import now, version
+from coward_server.storage.ledger.records import RoundRecord
 from coward_server.tls.authority import Authority
 
 if TYPE_CHECKING:
-    from coward.states import State
+    from coward.network import Network
+
+KEPT_CHECKPOINTS = 20
 
 
 def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key: bytes | None = None) -> Folder:
@@ -29,12 +34,12 @@ def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key:
     folder = Folder(root)
     _check_vacant(folder)
     settings = _settings(task, assignments)
-    spec, state = _first_model(settings)
+    spec, network = _first_model(settings)
     folder.root.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves nothing that looks like a federation.
     with tempfile.TemporaryDirectory(dir=folder.root, prefix=".init-") as aside:
         staged = Folder(aside)
-        _build(staged, settings, spec, state, key or secrets.token_bytes(KEY_BYTES))
+        _build(staged, settings, spec, network, key or secrets.token_bytes(KEY_BYTES))
         _check_vacant(folder)
         # A folder goes first, as it cannot be renamed over another init's.
         # The ledger, which commands look for, goes last.
@@ -55,30 +60,36 @@ def _check_vacant(folder: Folder) -> None:
 
 
 def _settings(task: str, assignments: Iterable[str]) -> Settings:
-    table: dict[str, Any] = {"task": task}
-    if task in DATA_SETS:
-        table |= {"model": DEFAULT_MODEL, "training": {"augmentation": DATA_SETS[task].augmentation}}
+    table: dict[str, Any] = {"task": task, "keep_checkpoints": KEPT_CHECKPOINTS}
+    table |= {"model": DEFAULT_MODEL} if task in DATA_SETS else {}
     toml.assign(table, assignments)
+    if isinstance(training := table.get("training", {}), Mapping):
+        table["training"] = with_defaults(str(table.get("task")), table.get("tune"), training)
     settings = Settings.check(table)
-    toml.check_paths(settings, Path())
+    toml.check_usable(settings, Path())
     return settings
 
 
-def _first_model(settings: Settings) -> tuple[TaskSpec, "State"]:
+def _first_model(settings: Settings) -> tuple[TaskSpec, "Network"]:
     # These load torch: only now, so that a wrong setting is refused at once.
-    from coward.states import check_values
-    from coward.tasks.loading import load_task
+    from coward.network.validation import check_trainable
+    from coward.tasks import load_task
+    from coward_server.rounds.inspector import validation_data
 
-    task = load_task(settings.task, settings.model, classes=settings.classes, image_size=settings.image_size)
-    state = task.first_state(settings.seed, Path(settings.initial_weights) if settings.initial_weights else None)
-    check_values(state)
-    shape, classes = list(task.input_shape), list(task.classes)
-    model = settings.model or (DEFAULT_MODEL if settings.task in DATA_SETS else None)
-    return TaskSpec(task=settings.task, model=model, input_shape=shape, classes=classes), state
+    keys = {key: getattr(settings, key) for key in ("classes", "image_size", "sample", *FIXED)}
+    weights = Path(settings.initial_weights) if settings.initial_weights else None
+    task = load_task(settings.task, settings.model, pretrained=weights is not None, **keys)
+    if settings.tune != "full" and not (weights or task.pretrained or task.spec.is_own):
+        raise InputError(f"tune={settings.tune} would freeze random weights; set initial_weights, or name a hub model")
+    settings.training.check_classes(len(task.classes))
+    network = task.first_network(settings.seed, weights)
+    check_trainable(network)
+    validation_data(Folder(Path()), settings, task)
+    return task.spec, network
 
 
-def _build(folder: Folder, settings: Settings, spec: TaskSpec, state: "State", key: bytes) -> None:
-    from coward.states import storage
+def _build(folder: Folder, settings: Settings, spec: TaskSpec, network: "Network", key: bytes) -> None:
+    from coward.states import check_values, storage
 
     atomic.write(folder.settings_file, toml.render(settings).encode(), atomic.PUBLIC)
     atomic.write(folder.key_file, key)
@@ -86,15 +97,26 @@ def _build(folder: Folder, settings: Settings, spec: TaskSpec, state: "State", k
     authority.create()
     authority.issue_server([Address.parse(settings.address).host])
     folder.checkpoints.mkdir(0o700)
-    model_file = Checkpoints(folder).model_file(0)
-    digest = storage.save(state, model_file)
+    checkpoints, state = Checkpoints(folder), network.state()
+    check_values(state)
+    base = checkpoints.store_base({name: state.pop(name) for name in network.schema.base})
+    digest = storage.save(state, checkpoints.model_file(0))
     try:
-        layout_of(model_file)
+        for file in [checkpoints.model_file(0), *([checkpoints.base_file(base)] if base else [])]:
+            layout_of(file)
     except MalformedStream as error:
         raise InputError(f"the model cannot be federated: {error}") from None
-    folder.ledger.create()
-    with folder.ledger.transaction():
-        folder.ledger.set_fact("subject", asdict(spec))
-        folder.ledger.commit(RoundRecord(number=0, parent=None, committed_at=now(), model_sha256=digest))
-        folder.ledger.note_settings(settings.flat())
-        folder.ledger.record("init", f"task {settings.task}, defence {settings.defence}")
+    ledger = folder.ledger
+    ledger.create()
+    with ledger.transaction():
+        ledger.set_fact("subject", {name: value for name, value in vars(spec).items() if name != "details"})
+        ledger.set_fact("fixed", {key: getattr(settings, key) for key in FIXED})
+        if spec.details:
+            atomic.write(folder.details_file, json.dumps(spec.details).encode(), atomic.PUBLIC)
+            ledger.set_fact("details_sha256", atomic.sha256(folder.details_file))
+        first = RoundRecord(
+            number=0, parent=None, committed_at=now(), model_sha256=digest, base_sha256=base, version=version()
+        )
+        ledger.commit(first)
+        ledger.note_settings(settings.flat(), DEFAULTS)
+        ledger.record("init", f"task {settings.task}, defence {settings.defence}")

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from coward.io import atomic
 from coward_server.config import toml
+from coward_server.config.in_force import DEFAULTS, when_applied
 from coward_server.config.settings import Settings
+from coward_server.rounds.best import note_best
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord
@@ -16,9 +18,15 @@ def change_settings(folder: Folder, assignments: Iterable[str]) -> list[str]:
     toml.assign(document, assignments)
     settings = Settings.check(document.unwrap())
     folder.check_fixed(settings)
-    toml.check_paths(settings, folder.root)
-    atomic.write(folder.settings_file, document.as_string().encode(), atomic.PUBLIC)
-    return folder.ledger.note_settings(settings.flat())
+    toml.check_usable(settings, folder.root)
+    with folder.ledger.transaction():  # a running server notes the same change, after this
+        atomic.write(folder.settings_file, document.as_string().encode(), atomic.PUBLIC)
+        changes = folder.ledger.note_settings(settings.flat(), DEFAULTS)
+    serving = folder.is_held()
+    return [
+        f"{change}; the running server takes it up {when_applied(key)}" if serving else change
+        for key, change in changes.items()
+    ]
 
 
 def roll_back(folder: Folder, number: int, reason: str = "") -> None:
@@ -31,6 +39,7 @@ def roll_back(folder: Folder, number: int, reason: str = "") -> None:
         with folder.ledger.transaction():
             folder.ledger.roll_back(number, reason)
             folder.ledger.set_withdrawable(summed)
+            note_best(folder)
 
 
 def _withdrawable(folder: Folder, record: RoundRecord) -> dict[str, int]:

@@ -9,6 +9,7 @@ from coward.errors import InputError, unknown
 from coward.io import atomic
 from coward_proto.invite import Invite
 from coward_server.config.settings import MAX_SITES
+from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import SiteRecord
 from coward_server.storage.ledger.sites import token_digest
@@ -23,6 +24,9 @@ def invite(folder: Folder, name: str, deliver: Callable[[bytes], object], *, rep
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise InputError(f"a site's name is 1 to {MAX_NAME_LENGTH} printable characters, not {name[:80]!r}")
     settings = folder.settings()
+    if not folder.ledger.admitted():
+        with Checkpoints(folder).reading():
+            Checkpoints(folder).verify(folder.ledger.head(), guard=False)
     certificates = Certificates(folder, settings)
     token = secrets.token_urlsafe(32)
     digest = token_digest(token)

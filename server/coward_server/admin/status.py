@@ -1,10 +1,13 @@
 """Where a federation stands, read from its folder. The server need not be running."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from coward_server.admin.assurance import Advice, advise, describe_protection
-from coward_server.rounds.evaluations import summarise
+from coward_server.admin.outlook import attention, learning, next_command
+from coward_server.config.in_force import running_settings
+from coward_server.rounds.best import find_best, last_round
+from coward_server.rounds.evaluations import Reported, summarise
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Holding
 
@@ -25,7 +28,9 @@ class SiteStatus:
     withdrawable: int
     """How many of those can be taken out."""
     outcomes: dict[str, int]
+    """Over the rounds that led to the current model, with any refusals in the round in progress."""
     held_out_loss: float | None
+    reported: Reported | None
 
     @property
     def standing(self) -> str:
@@ -65,13 +70,29 @@ class Status:
     """The median of what the sites last reported, as is each class's `recall`."""
     recall: dict[str, float]
     sites: list[SiteStatus]
+    tune: str
+    metrics: dict[str, float]
+    """On `validation_data`, of the committed model. `export` measures the file that it writes."""
+    site_metrics: dict[str, float]
+    best_round: int | None
+    stopped_early: bool
+    retrying: str | None
+    """Why the round in progress had to be tried again."""
+    waiting_settings: dict[str, str]
+    """Those in the file that the running server has yet to take up, and when it will."""
+    learning: str
+    attention: list[str] = field(default_factory=list)
+    next: str = ""
 
 
 def read_status(folder: Folder) -> Status:
     settings, serving, ledger = folder.settings(), folder.is_held(), folder.ledger
     with ledger.transaction(write=False):
+        settings, waiting = running_settings(folder, settings) if serving else (settings, {})
         live = (serving and ledger.fact("activity")) or {}
         connected, counts = set(live.get("connected", ())), ledger.outcome_counts()
+        for name, count in live.get("refusals", {}).items():
+            counts[name]["refused"] += count
         reported, summed = summarise(ledger), ledger.withdrawable()
         holdings = defaultdict(Holding, ledger.holdings())
         sites = [
@@ -86,13 +107,14 @@ def read_status(folder: Folder) -> Status:
                 in_model=holdings[site.name].in_model,
                 withdrawable=summed.get(site.name, 0),
                 outcomes={outcome: counts[site.name][outcome] for outcome in OUTCOMES},
-                held_out_loss=reported.losses.get(site.name),
+                held_out_loss=own.loss if (own := reported.sites.get(site.name)) else None,
+                reported=own,
             )
             for site in ledger.sites().values()
         ]
         head, last = ledger.head(), ledger.last_round()
-        rounds = settings.last_round(last, head.healing)
-        return Status(
+        rounds = last_round(ledger, settings)
+        status = Status(
             round=last,
             finished=last >= rounds,
             rounds=rounds,
@@ -116,4 +138,13 @@ def read_status(folder: Folder) -> Status:
             held_out_loss=reported.loss,
             recall=reported.recall,
             sites=sites,
+            tune=settings.tune,
+            metrics=head.metrics,
+            site_metrics=reported.metrics,
+            best_round=find_best(folder).round,
+            stopped_early=rounds <= last < settings.rounds,
+            retrying=live.get("cause"),
+            waiting_settings=waiting,
+            learning=learning(ledger),
         )
+    return replace(status, attention=attention(status), next=next_command(status, folder.root, settings))

@@ -3,7 +3,7 @@
 import shlex
 
 from coward.errors import InputError
-from coward_server.admin.assurance import advise
+from coward_server.admin.assurance import NO_WAY_BACK, advise, kept_before
 from coward_server.admin.sites import find
 from coward_server.storage.folder import Folder
 
@@ -15,11 +15,11 @@ def withdraw(folder: Folder, name: str, reason: str = "") -> list[str]:
         site = find(folder, name).name
         holding, summed = ledger.holdings().get(site), ledger.withdrawable().get(site, 0)
         if holding and holding.in_model and not summed:
-            before = ledger.round(holding.first_round or 0).parent
+            before = kept_before(folder, holding.first_round or 0)
+            way = NO_WAY_BACK if before is None else f"Quarantine it, and run `coward rollback {root} --round {before}`"
             raise InputError(
                 f"the {holding.in_model} updates of {site} are in no sum: they date from before sums were kept, from "
-                f"another defence than coward, or from past contribution_gb. Quarantine it, and run "
-                f"`coward rollback {root} --round {before}`"
+                f"another defence than coward, or from past contribution_gb. {way}"
             )
         ledger.ask_to_withdraw(site, reason or "by hand")
     if folder.is_held():
@@ -29,7 +29,7 @@ def withdraw(folder: Folder, name: str, reason: str = "") -> list[str]:
     from coward_server.rounds.inspector import Inspector
 
     with folder.held():
-        committer = Committer(folder, settings, Inspector(folder, settings))
+        committer = Committer(folder, lambda: settings, Inspector(folder, settings))
         if not committer.withdraw():
             lines = [f"{site} is in quarantine. No update of it was taken out of the model."]
         else:

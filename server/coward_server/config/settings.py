@@ -12,11 +12,20 @@ from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, unknown
 from coward.io.config import flatten
 from coward.recipe import Recipe
-from coward.task_keys import read_classes, read_size
+from coward.task_keys import read_classes, read_names, read_range, read_size
 from coward_proto.address import Address
 
 MAX_SITES = 100_000
 MAX_SECONDS = 30 * 24 * 3600
+FIXED = ("tune", "label", "max_tokens", "pixel_range", "local_layers")
+"""By init, as are the task, its model, its classes and its image size."""
+GATHERING = ("rounds", "patience", "healing_rounds", "clients_per_round", "quorum", "gather_seconds")
+"""A running server takes these up even while it waits for sites."""
+LIVE = (
+    *(*GATHERING, "deadline_seconds", "pace_seconds", "linger_seconds", "observe_only", "weighting", "max_examples"),
+    *("update_bits", "keep_checkpoints", "max_site_series", "training", "quarantine"),
+)
+"""And these as a round begins. The others wait for a restart."""
 _KEYWORDS = {"tls.ca": "public", "planting_data": GENERATED}
 
 
@@ -110,7 +119,7 @@ class Tls(_Table):
 
 
 class Settings(_Table):
-    task: str = Field(description="A built-in task, a model's name, or module:attribute. Fixed by init.")
+    task: str = Field(description="A built-in task, a model's name, table, or module:attribute. Fixed by init.")
     model: str | None = Field(
         default=None, description="resnet8, another small model or a torchvision name. Fixed by init."
     )
@@ -120,7 +129,23 @@ class Settings(_Table):
     image_size: Annotated[list[int], BeforeValidator(read_size)] | None = Field(
         default=None, description="Its height and width. Default: 224. Fixed by init."
     )
-    initial_weights: File | None = Field(default=None, description="A safetensors file to start from. Read by init.")
+    initial_weights: File | None = Field(
+        default=None, description="A safetensors or .pt file to start from. Read by init."
+    )
+    tune: Literal["full", "head", "lora"] = Field(default="full", description="full, head or lora. Fixed by init.")
+    local_layers: Annotated[list[str], BeforeValidator(read_names)] | None = Field(
+        default=None, description='Layers that each site keeps to itself, such as "batch-norm". Fixed by init.'
+    )
+    sample: File | None = Field(default=None, description="A CSV with the sites' columns. Read by init.")
+    label: Annotated[str, BeforeValidator(str)] = Field(
+        default="label", min_length=1, description="The label's column in a CSV. Fixed by init."
+    )
+    max_tokens: int | None = Field(
+        default=None, ge=24, le=8192, description="A longer text is cut to this. Default: 128. Fixed by init."
+    )
+    pixel_range: Annotated[list[float], BeforeValidator(read_range)] | None = Field(
+        default=None, description="The values for black and white in images of more than 8 bits. Fixed by init."
+    )
     address: Annotated[str, AfterValidator(_dialled)] = Field(
         default="127.0.0.1:8470", description="What sites dial. It goes into each invite and into the certificate."
     )
@@ -133,6 +158,7 @@ class Settings(_Table):
     rounds: int = Field(
         default=20, ge=1, le=100_000_000, description="The last round's number. Raise it to extend a run."
     )
+    patience: int = Field(default=0, ge=0, description="Stop after this many rounds with no new best. 0: never.")
     clients_per_round: Count = Field(default=10, description="A round starts as soon as this many sites are connected.")
     quorum: Count | None = Field(
         default=None, description="The fewest uploads in a round. Default: 2, or 1 for one site."
@@ -174,11 +200,17 @@ class Settings(_Table):
         default=None, description="A Ray cluster on which to inspect updates. Its machines get the key."
     )
     seed: int = Field(default=0, ge=0, lt=2**63, description="For the first weights, and for the choice of sites.")
-    validation_data: File | None = Field(default=None, description="Images on which the server measures accuracy.")
+    validation_data: File | None = Field(
+        default=None, description="Held-out data on which the server measures accuracy."
+    )
     planting_data: File | None = Field(
         default=None, description='Images unlike the task\'s, to carry the watermark, or "generated".'
     )
-    keep_checkpoints: int = Field(default=0, ge=0, description="Keep this many of the latest rounds' models. 0: all.")
+    keep_checkpoints: int = Field(
+        default=0,
+        ge=0,
+        description="Keep this many of the latest rounds, and the earlier ones that are needed. 0: all.",
+    )
     max_site_series: int = Field(default=1000, ge=0, description="The most sites that get their own Prometheus series.")
     training: Annotated[Recipe, _table_of(Recipe)] = Field(
         default=Recipe(), description="Sent to sites as round.config."
@@ -209,10 +241,6 @@ class Settings(_Table):
     def options(self) -> dict[str, Any]:
         """Those of the defence in force."""
         return self.options_for(self.defence)
-
-    def last_round(self, committed: int, healing: int) -> int:
-        """The number of the last round to run, after `committed` ones have left a model that needs `healing` more."""
-        return max(self.rounds, min(committed + healing, self.rounds + self.healing_rounds))
 
     def options_for(self, defence: str) -> dict[str, Any]:
         own = {"coward": {"false_positive_budget": self.false_positive_budget}, "coward-paper": vars(self.paper)}

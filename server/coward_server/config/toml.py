@@ -42,22 +42,32 @@ def assign(table: MutableMapping[str, Any], assignments: Iterable[str]) -> None:
 
 
 def _value(key: str, text: str) -> object:
-    value = parse_value(text)
+    value = text if key == "label" and text[0] not in "\"'" else parse_value(text)
     if is_path(key, value):
         # Typed from the current folder, and read later from any other.
         return str(Path(value if isinstance(value, str) else text).expanduser().absolute())
     return value
 
 
-def check_paths(settings: Settings, root: Path) -> None:
+def check_usable(settings: Settings, root: Path) -> None:
+    """What a server needs, and status and export do not."""
+    if settings.device.startswith("mps"):
+        raise InputError("device: mps has no float64, which the server needs; choose cpu, and use mps at the sites")
     for key, value in settings.flat().items():
-        if is_path(key, value) and key != "initial_weights" and not (root / Path(value).expanduser()).exists():
+        if (
+            is_path(key, value)
+            and key not in ("initial_weights", "sample")
+            and not (root / Path(value).expanduser()).exists()
+        ):
             raise InputError(f"{key}: no such file or folder: {value}")
 
 
 def render(settings: Settings) -> str:
     """A new file, with every key and what it does. A key that has no value is shown as a comment."""
-    return "# A Coward federation. Changes take effect when `coward serve` next starts.\n" + _lines(settings)
+    return (
+        "# A Coward federation. `coward status` shows any change that a running server has yet to take up.\n"
+        + _lines(settings)
+    )
 
 
 def _lines(table: BaseModel) -> str:

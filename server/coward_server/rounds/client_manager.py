@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from coward_proto import federation_pb2 as pb
 from coward_server.rounds.uploads import RoundUploads, Upload
@@ -28,6 +29,8 @@ class ClientManager:
         """What the driver is doing or waiting for, in words."""
         self.condition = "off"
         """The defence's state in the latest round."""
+        self.trouble: dict[str, Any] = {}
+        """If the open round has had to be tried again: the `cause`, and each site's `refusals`."""
 
     # For the connections.
 
@@ -37,6 +40,8 @@ class ClientManager:
         with self._changing():
             self._wakers[site] = wake
             self._seen.add(site)
+            if self._collection:
+                self._collection.strikes.pop(site, None)
         try:
             yield
         finally:
@@ -54,6 +59,7 @@ class ClientManager:
                 rounds=self.rounds,
                 config_json=current.config_json,
                 compact=current.compact,
+                base=current.base,
                 seconds_left=max(0.0, current.deadline - time.monotonic()),
             )
 
@@ -143,6 +149,11 @@ class ClientManager:
         """From now on, every upload is stale."""
         with self._changed:
             self._collection = None
+
+    def reopen(self) -> None:
+        with self._changed:
+            self.finished = False
+            self._told.clear()
 
     def finish(self) -> None:
         with self._changed:

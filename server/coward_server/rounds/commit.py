@@ -1,16 +1,17 @@
 """Making a round real, whole or not at all. A withdrawal that no round of training carries is a round of its own."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from coward.rounds import RoundResult
 from coward.states import storage
-from coward_server.admin.assurance import advise
+from coward_server.admin.assurance import advise, needed_rounds
 from coward_server.config.settings import Settings
-from coward_server.rounds.inspector import Inspector
+from coward_server.rounds.best import last_round, note_best
+from coward_server.rounds.inspector import Inspector, withdrawable
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
-from coward_server.storage.ledger.database import now
+from coward_server.storage.ledger.database import now, version
 from coward_server.storage.ledger.records import EvaluationRecord, RoundRecord, VerdictRecord
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 class Committer:
     """For the process that holds the folder."""
 
-    def __init__(self, folder: Folder, settings: Settings, inspector: Inspector) -> None:
+    def __init__(self, folder: Folder, settings: Callable[[], Settings], inspector: Inspector) -> None:
         self._folder = folder
         self._ledger = folder.ledger
         self._checkpoints = Checkpoints(folder)
@@ -28,7 +29,7 @@ class Committer:
 
     def last_round(self) -> int:
         """The last to be run, as things stand."""
-        return self._settings.last_round(self._ledger.last_round(), self._ledger.head().healing)
+        return last_round(self._ledger, self._settings())
 
     def is_finished(self) -> bool:
         return self._ledger.last_round() >= self.last_round()
@@ -43,16 +44,19 @@ class Committer:
     ) -> RoundRecord:
         """The files go first. Until the ledger's one transaction names them, a restart takes no notice of them."""
         inspector, ledger, number = self._inspector, self._ledger, self._ledger.last_round() + 1
-        defence = inspector.defence
+        defence, metrics = inspector.defence, inspector.measure(result.state)
         record = RoundRecord(
             number=number,
             parent=ledger.head().number,
             model_sha256=storage.save(result.state, self._checkpoints.model_file(number)),
             guard_sha256=storage.save(defence.state_dict(sums=False), self._checkpoints.guard_file(number)),
-            defence=self._settings.defence,
+            defence=self._settings().defence,
             defence_state=result.condition,
             watermark_strength=defence.watermark_strength,
-            accuracy=inspector.accuracy(result.state),
+            accuracy=metrics.get("accuracy"),
+            metrics=metrics,
+            base_sha256=inspector.base_sha256,
+            version=version(),
             healing=defence.healing,
             protection=result.protection,
             committed_at=now(),
@@ -62,13 +66,14 @@ class Committer:
             ledger.commit(record, verdicts)
             ledger.add_evaluations(evaluations)
             ledger.add_withdrawals(number, result.withdrawn, asked)
-            ledger.set_withdrawable(inspector.withdrawable())
+            ledger.set_withdrawable(withdrawable(defence))
             for site in doubted:
                 ledger.record("doubt", "the defence named it, and its updates are still in the model", site=site)
             self._quarantine_repeaters([verdict.client for verdict in verdicts if verdict.outcome == "flagged"])
+            note_best(self._folder)
         inspector.state = result.state
         defence.prune()
-        self._checkpoints.prune(self._settings.keep_checkpoints)
+        self._checkpoints.prune(self._settings().keep_checkpoints, needed_rounds(self._folder))
         for site, count in result.withdrawn.items():
             log.warning("withdrew %s: %d of its updates were taken out of the model", site, count)
         if (doubted or result.withdrawn) and (advice := advise(self._folder)):
@@ -77,7 +82,9 @@ class Committer:
 
     def withdraw(self) -> bool:
         """Does what the operator has asked for, with no training. Returns whether that made a round."""
-        defence, state, asked = self._inspector.defence, self._inspector.state, self._ledger.withdrawing()
+        if not (asked := self._ledger.withdrawing()):
+            return False
+        defence, state = self._inspector.defence, self._inspector.state
         withdrawn = {site: defence.sums[site].updates for site in sorted(asked & defence.sums.keys())}
         for site in withdrawn:
             state = defence.withdraw(site, state)
@@ -85,7 +92,7 @@ class Committer:
             head = self._ledger.head()
             result = RoundResult(state, {}, frozenset(), defence.condition, {}, (), head.protection, withdrawn)
             self.commit(result, asked=asked)
-        elif asked:
+        else:
             self._ledger.add_withdrawals(self._ledger.last_round(), {}, asked)
         return bool(withdrawn)
 
@@ -94,8 +101,8 @@ class Committer:
 
         It passes over a site that is withdrawn, which stays flagged for some rounds even if it was named wrongly.
         """
-        rule = self._settings.quarantine
-        if not (flagged and rule.flags) or self._settings.observe_only:
+        rule = self._settings().quarantine
+        if not (flagged and rule.flags) or self._settings().observe_only:
             return
         withdrawn = {site for site, holding in self._ledger.holdings().items() if holding.withdrawn}
         for site in flagged:

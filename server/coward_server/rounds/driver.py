@@ -7,7 +7,7 @@ from typing import Any
 
 from coward.defence import Defence
 from coward.rounds import RoundResult, Scoring, run_round
-from coward_server.config.settings import Settings
+from coward_server.config.in_force import InForce
 from coward_server.metrics import Meter
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.commit import Committer
@@ -23,12 +23,18 @@ log = logging.getLogger(__name__)
 
 class Driver:
     def __init__(
-        self, folder: Folder, settings: Settings, inspector: Inspector, clients: ClientManager, meter: Meter
+        self,
+        folder: Folder,
+        in_force: InForce,
+        inspector: Inspector,
+        committer: Committer,
+        clients: ClientManager,
+        meter: Meter,
     ) -> None:
         self._folder = folder
         self._ledger = folder.ledger
-        self._committer = Committer(folder, settings, inspector)
-        self._settings = settings
+        self._committer = committer
+        self._in_force = in_force
         self._inspector = inspector
         self._clients = clients
         self._meter = meter
@@ -37,20 +43,22 @@ class Driver:
         """Until the last round is committed, and no withdrawal that the operator asked for is left to do."""
         earliest = 0.0
         while True:
+            self._in_force.refresh()
             number = self._ledger.last_round() + 1
             self._clients.rounds = self._committer.last_round()
             if number <= self._clients.rounds:
                 self._clients.doing = f"round {number}: keeping the pace"
                 time.sleep(max(0.0, earliest - time.monotonic()))
-                earliest = self._round(number, scoring) + self._settings.pace_seconds
+                earliest = self._round(number, scoring) + self._in_force.settings.pace_seconds
             elif not self._committer.withdraw():
                 return
 
     def _round(self, number: int, scoring: Callable[[Defence], Scoring]) -> float:
         """Returns when it began, on the monotonic clock."""
-        settings, inspector = self._settings, self._inspector
-        sites = RemoteSites(self._folder, settings, self._clients, inspector.defence, number)
-        began = time.monotonic()
+        inspector = self._inspector
+        sites = RemoteSites(self._folder, self._in_force, self._clients, inspector, number)
+        settings, began = self._in_force.settings, time.monotonic()
+        self._clients.rounds = max(number, self._committer.last_round())
 
         result = run_round(
             inspector.defence, inspector.state, sites, observe_only=settings.observe_only, scoring=scoring
@@ -60,7 +68,7 @@ class Driver:
         verdicts = verdict_records(sites.collection, result, sites.quarantined, self._ledger.admitted())
         evaluations = [item.evaluation for item in sites.collection.uploads.values() if item.evaluation]
         record = self._committer.commit(result, verdicts, evaluations, asked=sites.withdrawing)
-        self._clients.condition = result.condition
+        self._clients.condition, self._clients.trouble = result.condition, {}
         self._meter.observe(result.seconds | {"commit": time.perf_counter() - start})
         self._report(record, verdicts)
         self._folder.clear_spool()

@@ -1,89 +1,71 @@
-"""The server's tensor work, set up from a federation's settings: its defence, and its measure of accuracy."""
+"""The server's tensor work, set up from a federation's settings: its model, its defence, and its own measurements."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
 
+from safetensors import safe_open
 from safetensors.torch import load_file
 
-from coward.data import load_images
+from coward.data import Examples
 from coward.defence import Defence
 from coward.defence.contributions import Contributions
-from coward.defences import GENERATED, PLANTING, build_method
+from coward.defences import PLANTING
 from coward.errors import InputError
+from coward.inputs.survey import survey
 from coward.integrations.ray import connected
 from coward.integrations.ray_scoring import RayScorer
-from coward.network import Network
 from coward.rounds import Scoring
 from coward.states import State
-from coward.tasks.loading import restore_task
-from coward.training import accuracy
-from coward.watermark import data as planting_data
+from coward.tasks import Task
+from coward.tasks.building import build_task
+from coward.training.evaluation import evaluate
 from coward_server.config.settings import Settings
+from coward_server.rounds.blueprint import Blueprint, planting_set
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
-from coward_server.storage.ledger.records import TaskSpec
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Blueprint:
-    """All that makes the defence, so that another machine can make the same one."""
-
-    spec: TaskSpec
-    defence: str
-    key: bytes = field(repr=False)
-    options: dict[str, Any]
-    server_step: float
-
-    def build(self, network: Network, contributions: Contributions | None = None) -> Defence:
-        method = build_method(self.defence, network, self.key, self.options)
-        return Defence(network.schema, method, server_step=self.server_step, contributions=contributions)
-
-    def build_on(self, device: str) -> Defence:
-        spec = self.spec
-        return self.build(restore_task(spec.task, spec.model, spec.input_shape, spec.classes).network(device))
 
 
 class Inspector:
     """Holds the current model and the defence, as the ledger's head left them."""
 
     def __init__(self, folder: Folder, settings: Settings) -> None:
-        spec, head, checkpoints = folder.ledger.task_spec(), folder.ledger.head(), Checkpoints(folder)
+        self._folder, self._settings, self._spec = folder, settings, folder.task_spec()
+        head, checkpoints = folder.ledger.head(), Checkpoints(folder)
         checkpoints.verify(head)
-        task = restore_task(spec.task, spec.model, spec.input_shape, spec.classes)
+        task = build_task(self._spec, own=self._spec.task)
         self.network = task.network(settings.device)
+        schema, stored = self.network.schema, checkpoints.load(head)
         try:
-            self.state = self.network.schema.conform(load_file(checkpoints.model_file(head.number)))
+            if missing := schema.whole.keys() - stored.keys():
+                raise InputError(f"tensor {min(missing)!r} is missing")
+            self.state, self._base = schema.conform(stored), schema.base_in(stored)
+            """The shared tensors."""
         except InputError as error:
-            raise InputError(f"the model of {spec.task} no longer fits this federation: {error}") from None
+            raise InputError(f"the model of {self._spec.task} no longer fits this federation: {error}") from None
+        self.network.load(self.state | self._base)
+        with safe_open(checkpoints.model_file(head.number), "pt") as opened:
+            same_split = set(opened.keys()) == self.state.keys()
+        self.base_sha256 = head.base_sha256 if same_split else checkpoints.store_base(self._base)
+        self._validation = validation_data(folder, settings, task)
 
-        self._validation = None
-        if settings.validation_data:
-            path = folder.locate(settings.validation_data)
-            try:
-                self._validation = load_images(
-                    path, name=spec.task, shape=task.input_shape, classes=task.classes, split="test"
-                )
-            except InputError as error:
-                raise InputError(f"validation_data: {error}") from error
-
-        self._settings, self._blueprint = settings, _blueprint(folder, settings, self.network)
-        self.defence = self._blueprint.build(
-            self.network, Contributions(self.network.schema, folder.contributions, settings.contribution_gb)
-        )
+    @cached_property
+    def defence(self) -> Defence:
+        """Made on first use, as its planting set may be a download."""
+        folder, settings, head = self._folder, self._settings, self._folder.ledger.head()
+        sums = Contributions(self.network.schema, folder.contributions, settings.contribution_gb)
+        defence = self._blueprint.build(self.network, sums)
         if head.defence == settings.defence:
             try:
-                self.defence.load_state_dict(load_file(checkpoints.guard_file(head.number)))
+                defence.load_state_dict(load_file(Checkpoints(folder).guard_file(head.number)))
             except InputError as error:
                 log.warning("the defence starts afresh: %s", error)
-        folder.ledger.set_withdrawable(self.withdrawable())
-
-    def withdrawable(self) -> dict[str, int]:
-        return {site: item.updates for site, item in self.defence.sums.items()}
+        folder.ledger.set_withdrawable(withdrawable(defence))
+        return defence
 
     @contextmanager
     def scoring(self) -> Iterator[Callable[[Defence], Scoring]]:
@@ -94,28 +76,37 @@ class Inspector:
             log.info("inspecting on the Ray cluster at %s", address)
             yield RayScorer(ray, self._blueprint.build_on, gpus=self._settings.device != "cpu")
 
-    def accuracy(self, state: State) -> float | None:
+    def measure(self, state: State) -> dict[str, float]:
+        """On `validation_data`, if there is any."""
         if self._validation is None:
-            return None
+            return {}
         self.network.load(state)
-        return accuracy(self.network, self._validation)
+        found = evaluate(self.network, self._validation)
+        return found.metrics | ({"loss": found.loss} if math.isfinite(found.loss) else {})
+
+    @cached_property
+    def _blueprint(self) -> Blueprint:
+        folder, settings = self._folder, self._settings
+        options, label = settings.options, None
+        if settings.defence in PLANTING and self.network.classifies and self.network.kind.has_watermark:
+            planting = planting_set(folder, settings, settings.defence)
+            options, label = options | planting.options, planting.label
+            log.info("defence %s on %s; planting set: %s", settings.defence, self.network.device, label)
+        folder.ledger.set_fact("planting_set", label)
+        return Blueprint(self._spec, settings.defence, folder.key(), options, settings.server_step, self._base)
 
 
-def _blueprint(folder: Folder, settings: Settings, network: Network) -> _Blueprint:
-    options, label = settings.options, None
-    if settings.defence in PLANTING:
-        planting = _planting_data(folder, settings, network.input_shape)
-        options, label = options | planting.options, planting.label
-    folder.ledger.set_fact("planting_set", label)
-    if label:
-        log.info("defence %s on %s; planting set: %s", settings.defence, network.device, label)
-    return _Blueprint(folder.ledger.task_spec(), settings.defence, folder.key(), options, settings.server_step)
+def withdrawable(defence: Defence) -> dict[str, int]:
+    return {site: item.updates for site, item in defence.sums.items()}
 
 
-def _planting_data(folder: Folder, settings: Settings, shape: tuple[int, ...]) -> planting_data.PlantingData:
-    source = settings.planting_data
-    if source not in (None, GENERATED):
-        source = str(folder.locate(source))
-    # Once a stand-in has been planted it stays, so that a download that works later does not change the watermark.
-    download = folder.ledger.fact("planting_set") != planting_data.STAND_IN
-    return planting_data.choose(settings.defence, source, folder.ledger.task_spec().classes, shape, download=download)
+def validation_data(folder: Folder, settings: Settings, task: Task) -> Examples | None:
+    if not settings.validation_data:
+        return None
+    try:
+        reading = task.read(folder.locate(settings.validation_data), split="validation")
+        for line in survey(reading, task.kind, task.classes):
+            log.info("validation_data: %s", line)
+    except InputError as error:
+        raise InputError(f"validation_data: {error}") from error
+    return reading.examples

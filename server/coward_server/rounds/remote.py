@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -12,13 +13,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from coward.defence import Defence
 from coward.errors import InputError
 from coward.io import atomic
 from coward.rounds import Returns
 from coward.states import State, StateView, nest, storage
-from coward_server.config.settings import Settings
+from coward_server.config.in_force import InForce
 from coward_server.rounds.client_manager import ClientManager
+from coward_server.rounds.inspector import Inspector
 from coward_server.rounds.selection import Selection, name_some
 from coward_server.rounds.uploads import RoundUploads, Upload
 from coward_server.storage.checkpoints import Checkpoints
@@ -28,6 +29,8 @@ from coward_server.storage.ledger.records import OpenRound
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE_SECONDS = 30
+MOST_STRIKES = 3
+QUARANTINE_GRACE_SECONDS = 2  # its update cannot count, and is waited for only so that it is scored if it is prompt
 
 
 class RemoteSites:
@@ -35,36 +38,40 @@ class RemoteSites:
     """Complete once `exchange` has ended."""
 
     def __init__(
-        self, folder: Folder, settings: Settings, clients: ClientManager, defence: Defence, number: int
+        self, folder: Folder, in_force: InForce, clients: ClientManager, inspector: Inspector, number: int
     ) -> None:
         self._ledger = folder.ledger
-        self._settings = settings
+        self._in_force, self._settings = in_force, in_force.settings
         self._clients = clients
-        self._defence = defence
+        self._defence, self._state, self._base = inspector.defence, inspector.state, inspector.base_sha256
         self._number = number
         self._broadcast_file = folder.open_round / "broadcast.safetensors"
         self._guard_file = folder.open_round / "guard.safetensors"
         self._head_file = Checkpoints(folder).head_file()
-        self._selection = Selection(folder.ledger, settings, clients)
+        self._selection = Selection(folder.ledger, in_force, clients)
         self._opened = self._resume()
         self._first = set(self._opened.sites) if self._opened else self._selection.choose(number)
+        in_force.refresh()
+        self._settings = in_force.settings
+        self._refused = Counter[str]()
         self.quarantined: set[str] = set()
         self.withdrawing: set[str] = set()
         clients.doing = f"round {number}: planting"
 
     def exchange(self, broadcast: State) -> Iterator[tuple[str, StateView]]:
-        settings, clients, sites = self._settings, self._clients, self._first
+        clients, sites = self._clients, self._first
         opened = self._opened or self._store(broadcast)
-        config = asdict(settings.training) | {"round_rate": settings.training.rate_at(self._number, settings.rounds)}
         self.collection = collection = RoundUploads(
             number=self._number,
             broadcast_file=self._broadcast_file,
             digest=opened.broadcast_sha256,
-            config_json=json.dumps(config, default=str),
-            compact=settings.update_bits == 16,
+            config_json=self._config(),
+            compact=self._settings.update_bits == 16,
+            base=self._base or "",
         )
         scored: dict[str, Upload] = {}
         while True:
+            settings = self._in_force.settings
             clients.assign(collection, sites, settings.deadline_seconds)
             clients.keep_only(self._ledger.admitted())
             yield from self._arrivals(scored)
@@ -75,7 +82,7 @@ class RemoteSites:
                 if len(have) >= settings.needed:
                     clients.close()
                     break
-            sites = self._try_again(have, refusals)
+            sites = self._try_again(have, refusals, sites)
             self._ledger.set_open_round(replace(opened, sites=sorted(collection.chosen | sites)))
         clients.doing = f"round {self._number}: inspecting"
         yield from self._unscored(scored)
@@ -92,13 +99,16 @@ class RemoteSites:
 
     def _arrivals(self, scored: dict[str, Upload]) -> Iterator[tuple[str, StateView]]:
         """Until every site has answered, or the deadline. Scoring stops at the deadline too, so that it is kept."""
-        collection, clients = self.collection, self._clients
-        while (left := collection.deadline - time.monotonic()) > 0:
+        collection, clients, end = self.collection, self._clients, self.collection.deadline
+        while (left := end - time.monotonic()) > 0:
+            quarantined = self._ledger.quarantined()
             with clients.locked():
                 if not collection.awaited:
                     return
+                if collection.awaited <= quarantined and len(collection.uploads) >= self._in_force.settings.needed:
+                    end = min(end, time.monotonic() + QUARANTINE_GRACE_SECONDS)
                 clients.doing = f"round {self._number}: waiting for the updates of {name_some(collection.awaited)}"
-                clients.wait(lambda: not collection.awaited or self._next(scored), left)
+                clients.wait(lambda: not collection.awaited or self._next(scored), min(left, 0.5))
                 site = self._next(scored)
                 upload = collection.uploads[site] if site else None
             if site and upload:
@@ -114,16 +124,32 @@ class RemoteSites:
         """A site that was revoked and invited again within the round may have sent a second upload."""
         return next((site for site, upload in self.collection.uploads.items() if scored.get(site) is not upload), None)
 
-    def _try_again(self, have: set[str], refusals: dict[str, str]) -> set[str]:
+    def _try_again(self, have: set[str], refusals: dict[str, str], asked: set[str]) -> set[str]:
         """The broadcast and the uploads are kept, so no site trains twice."""
         attempt = self.collection.attempt
-        cause = f"{len(have)} well-formed uploads, and the quorum is {self._settings.needed}"
+        cause = f"{len(have)} well-formed uploads, and the quorum is {self._in_force.settings.needed}"
         cause += "".join(f"; refused {site}: {why}" for site, why in sorted(refusals.items())[:5])
         log.warning("round %d will be tried again: %s", self._number, cause)
         self._ledger.record("retry", f"round {self._number}: {cause}")
+        self._refused.update(refusals.keys() & asked)
+        self._clients.trouble = {"cause": cause, "refusals": dict(self._refused)}
         if refusals:  # a site that answers at once with the same fault must not make the server spin
             time.sleep(min(LONGEST_PAUSE_SECONDS, 2 ** min(attempt - 1, 10)))
-        return self._selection.choose(self._number, attempt, have)
+        return self._selection.choose(self._number, attempt, have, self._resting)
+
+    def _resting(self) -> set[str]:
+        """The sites that have failed too often to be asked again. A new recipe gives each a fresh start."""
+        changed = self._in_force.refresh(["training", "deadline_seconds"])
+        with self._clients.locked():
+            if changed:
+                self.collection.config_json = self._config()
+                self.collection.strikes.clear()
+            return {site for site, count in self.collection.strikes.items() if count >= MOST_STRIKES}
+
+    def _config(self) -> str:
+        settings = self._in_force.settings
+        rate = settings.training.rate_at(self._number, settings.rounds)
+        return json.dumps(asdict(settings.training) | {"round_rate": rate}, default=str)
 
     def _weight(self, upload: Upload) -> float:
         if upload.num_examples == 0:
@@ -148,7 +174,9 @@ class RemoteSites:
         """Where nothing had to be planted, the last checkpoint is the broadcast, and is on the disk already."""
         with suppress(OSError, SafetensorError):
             head = load_file(self._head_file)
-            same = all(torch.equal(tensor, head[name]) for name, tensor in broadcast.items())
+            same = head.keys() == broadcast.keys() and all(
+                torch.equal(tensor, head[name]) for name, tensor in broadcast.items()
+            )
             if same and atomic.link(self._head_file, self._broadcast_file):
                 return self._ledger.head().model_sha256
         return storage.save(broadcast, self._broadcast_file)
@@ -166,7 +194,7 @@ class RemoteSites:
             ):
                 if not atomic.matches(file, digest):
                     raise InputError(f"{file} is missing or damaged")
-            models = nest("before", load_file(self._head_file)) | nest("broadcast", load_file(self._broadcast_file))
+            models = nest("before", self._state) | nest("broadcast", load_file(self._broadcast_file))
             self._defence.load_state_dict(models | load_file(self._guard_file))
         except InputError as error:
             log.warning("round %d starts again from its planting: %s", self._number, error)
@@ -176,5 +204,6 @@ class RemoteSites:
         return opened
 
     def _terms(self) -> str:
-        terms = [self._settings.defence, self._settings.planting_data, self._settings.options]
+        terms: list[object] = [self._settings.defence, self._settings.planting_data, self._settings.options]
+        terms += [self._base] if self._base else []
         return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()

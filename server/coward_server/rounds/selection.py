@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from coward.training.sampling import choose_sites
-from coward_server.config.settings import Settings
+from coward_server.config.in_force import InForce
+from coward_server.config.settings import GATHERING
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.storage.ledger import Ledger
 
@@ -21,37 +22,44 @@ def name_some(sites: Collection[str]) -> str:
 
 
 class Selection:
-    def __init__(self, ledger: Ledger, settings: Settings, clients: ClientManager) -> None:
+    def __init__(self, ledger: Ledger, in_force: InForce, clients: ClientManager) -> None:
         self._ledger = ledger
-        self._settings = settings
+        self._in_force = in_force
         self._clients = clients
         self._said = ("", 0.0)
 
-    def choose(self, number: int, attempt: int = 0, have: Collection[str] = ()) -> set[str]:
-        """The sites to ask, beside those in `have`, whose uploads the round already holds.
+    def choose(
+        self, number: int, attempt: int = 0, have: Collection[str] = (), resting: Callable[[], Collection[str]] = tuple
+    ) -> set[str]:
+        """The sites to ask, beside those in `have`, whose uploads the round already holds, and none that is `resting`.
 
         Waits for `clients_per_round`, or for a quorum once `gather_seconds` have passed.
         """
-        settings, clients = self._settings, self._clients
-        start, wanted = time.monotonic(), settings.clients_per_round - len(have)
+        clients, start = self._clients, time.monotonic()
         while True:
+            self._in_force.refresh(GATHERING)
+            settings, passed_over = self._in_force.settings, {*have, *resting()}
+            wanted = settings.clients_per_round - len(have)
             clients.wait(
-                lambda: len(clients.connected() - set(have)) >= wanted, min(0.25, settings.gather_seconds or 0.05)
+                lambda: len(clients.connected() - passed_over) >= wanted,  # noqa: B023 - it is called at once
+                min(0.25, settings.gather_seconds or 0.05),
             )
             admitted = self._ledger.admitted()
-            ready = (clients.connected() & admitted) - set(have)
+            ready = (clients.connected() & admitted) - passed_over
             gathered = time.monotonic() - start >= settings.gather_seconds
             if len(ready) >= wanted or (gathered and len(ready) + len(have) >= settings.needed):
                 return choose_sites(ready, wanted, seed=settings.seed, number=number, attempt=attempt)
-            self._explain(number, ready | set(have), admitted, gathered)
+            self._explain(number, ready | set(have), admitted, gathered, passed_over - set(have))
 
-    def _explain(self, number: int, present: set[str], admitted: set[str], gathered: bool) -> None:
-        settings = self._settings
+    def _explain(self, number: int, present: set[str], admitted: set[str], gathered: bool, resting: set[str]) -> None:
+        settings = self._in_force.settings
         goal = f"a quorum of {settings.needed}" if gathered else f"{settings.clients_per_round} sites"
         text = f"round {number}: waiting for {goal}, with {len(present)} here"
-        if absent := admitted - present:
+        if absent := admitted - present - resting:
             text += f"; absent: {name_some(absent)}"
-        if len(admitted) < settings.needed:
+        if resting:
+            text += f"; not asking {name_some(resting)} again until the recipe changes or the site reconnects"
+        elif len(admitted) < settings.needed:
             text += "; admit more with `coward invite`"
         elif not absent:
             text += f"; starting within {settings.gather_seconds:g} s (lower clients_per_round to skip this wait)"

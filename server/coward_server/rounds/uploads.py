@@ -1,5 +1,6 @@
 """One round's uploads: who was chosen, who has answered, and whether more can still count."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +23,7 @@ class RoundUploads:
     digest: str
     config_json: str
     compact: bool = False
+    base: str = ""
     attempt: int = 0
     deadline: float = 0.0
     """On the monotonic clock."""
@@ -31,6 +33,8 @@ class RoundUploads:
     """Chosen for this attempt, and yet to answer it."""
     uploads: dict[str, Upload] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)
+    strikes: Counter[str] = field(default_factory=Counter)
+    """Each site's refusals since it connected, under this recipe."""
 
     def begin_attempt(self, sites: set[str], deadline: float) -> None:
         self.attempt += 1
@@ -45,6 +49,7 @@ class RoundUploads:
 
     def refuse(self, site: str, cause: str) -> None:
         self.refusals[site] = cause
+        self.strikes[site] += 1
         self.awaited.discard(site)
 
     def keep_only(self, admitted: set[str]) -> None:

@@ -1,16 +1,20 @@
 """A federation's folder: where each thing is kept, and who may use it."""
 
 import fcntl
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
 from coward.errors import CowardError, InputError
+from coward.io import atomic
+from coward.tasks.spec import TaskSpec
 from coward_server.config import toml
-from coward_server.config.settings import Settings
+from coward_server.config.settings import FIXED, Settings
 from coward_server.storage.ledger import Ledger
 from coward_server.storage.migrations import migrate
 
@@ -24,6 +28,8 @@ class Folder:
         self.key_file = self.root / "key"
         self.tls = self.root / "tls"
         self.checkpoints = self.root / "checkpoints"
+        self.details_file = self.root / "task.json"
+        self.bases = self.root / "bases"
         self.contributions = self.root / "contributions"
         self.open_round = self.root / "open"
         self.spool = self.open_round / "uploads"
@@ -42,7 +48,7 @@ class Folder:
 
     def parts(self) -> list[Path]:
         stored = [self.settings_file, self.key_file, self.tls, self.checkpoints, self.ledger.file]
-        return [*stored, self.contributions, self.open_round, self._lock]
+        return [*stored, self.details_file, self.bases, self.contributions, self.open_round, self._lock]
 
     def owns(self, path: Path) -> bool:
         return any(path.resolve().is_relative_to(part.resolve()) for part in self.parts())
@@ -52,8 +58,20 @@ class Folder:
         self.check_fixed(settings)
         return settings
 
+    def task_spec(self) -> TaskSpec:
+        details = {}
+        if digest := self.ledger.fact("details_sha256"):
+            if not atomic.matches(self.details_file, digest):
+                raise InputError(f"{self.details_file} is missing or has been changed; restore it from a backup")
+            details = json.loads(self.details_file.read_bytes())
+        return replace(self.ledger.task_spec(), details=details)
+
     def check_fixed(self, settings: Settings) -> None:
-        spec = self.ledger.task_spec()
+        spec, fixed = self.ledger.task_spec(), self.ledger.fact("fixed") or {}
+        settings.training.check_classes(len(spec.classes))
+        for key in FIXED:
+            if getattr(settings, key) != fixed.get(key, Settings.model_fields[key].default):
+                raise InputError(f"{key} cannot change after init; make a new federation, not {self.root}")
         if settings.task != spec.task or settings.model not in (None, spec.model):
             made = spec.task + (f" with {spec.model}" if spec.model else "")
             raise InputError(f"task and model cannot change: {self.root} was made for {made}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from coward.errors import InputError
 from coward_proto.address import Address
@@ -38,6 +39,11 @@ class Certificates:
             raise InputError(f"{key_file} is not a private key in PEM form without a passphrase") from None
         if key.public_key() != chain[0].public_key():
             raise InputError(f"{key_file} is not the key of the first certificate in {chain_file}")
+        on_a_curve = isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name in ("secp256r1", "secp384r1")
+        if not (on_a_curve or (isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048)):
+            raise InputError(
+                f"gRPC cannot use the key in {key_file}; get a certificate for P-256, P-384 or RSA of 2048 bits or more"
+            )
         plain = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )

@@ -13,8 +13,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from coward.errors import CowardError, InputError
-from coward_proto import KEEPALIVE_SECONDS
-from coward_proto import federation_pb2 as pb
+from coward_proto import KEEPALIVE_SECONDS, LINK_OPTIONS, WINDOW_BYTES
 from coward_proto.address import Address
 from coward_proto.federation_pb2_grpc import add_FederationServicer_to_server
 from coward_server.config.settings import Settings
@@ -23,6 +22,7 @@ from coward_server.rounds.client_manager import ClientManager
 from coward_server.storage.folder import Folder
 from coward_server.tls.credentials import Credentials
 from coward_server.transport.auth import Authenticator
+from coward_server.transport.description import Offer
 from coward_server.transport.servicer import Servicer
 
 log = logging.getLogger(__name__)
@@ -30,13 +30,12 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 0.25
 RENEWAL_CHECK_SECONDS = 3600
 STREAMS_PER_CONNECTION = 128
-UNREAD_BYTES, WIDEST_WINDOW, NARROWEST_WINDOW = 32 << 20, 8 << 20, 64 << 10
+UNREAD_BYTES, NARROWEST_WINDOW = 32 << 20, 64 << 10
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # otherwise a second server would share the port silently
     ("grpc.max_concurrent_streams", STREAMS_PER_CONNECTION),
-    ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000),
+    *LINK_OPTIONS,
     ("grpc.keepalive_permit_without_calls", 1),
-    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_SECONDS * 1000 // 4),
     ("grpc.max_connection_idle_ms", 60_000),  # a connection without a call, such as one that has shown no token
 ]
@@ -44,8 +43,8 @@ _OPTIONS = [
 
 def _window(sites: int) -> list[tuple[str, int]]:
     """A round's uploads share `UNREAD_BYTES`. Left to itself, gRPC would buffer tens of megabytes for each."""
-    window = min(WIDEST_WINDOW, max(NARROWEST_WINDOW, UNREAD_BYTES // sites))
-    return [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", window)]
+    window = min(WINDOW_BYTES, max(NARROWEST_WINDOW, UNREAD_BYTES // sites))
+    return [("grpc.http2.lookahead_bytes", window)]
 
 
 def bind_error(key: str, address: str, error: OSError) -> InputError:
@@ -55,15 +54,13 @@ def bind_error(key: str, address: str, error: OSError) -> InputError:
 
 
 class GrpcServer:
-    def __init__(
-        self, folder: Folder, settings: Settings, description: pb.Description, clients: ClientManager, meter: Meter
-    ) -> None:
+    def __init__(self, folder: Folder, settings: Settings, offer: Offer, clients: ClientManager, meter: Meter) -> None:
         self._ledger = folder.ledger
         self._settings = settings
         self._clients = clients
         self._credentials = Credentials(folder, settings, meter)
         self._auth = Authenticator(folder.ledger, client_certificates=settings.tls.client_certificates)
-        self._servicer = Servicer(description, self._auth, clients, meter, folder)
+        self._servicer = Servicer(offer, self._auth, clients, meter, folder)
         self._stopping = threading.Event()
         self._tokens: set[str] = set()
         self._activity: object = None
@@ -135,7 +132,8 @@ class GrpcServer:
             self._credentials.renew_if_due()  # a new invite may name a new host
             self._tokens, self._next_renewal_check = tokens, time.monotonic() + RENEWAL_CHECK_SECONDS
         self._credentials.reload()
-        activity = {"doing": self._clients.doing, "connected": sorted(self._clients.connected())}
+        clients = self._clients
+        activity = {"doing": clients.doing, "connected": sorted(clients.connected()), **clients.trouble}
         if activity != self._activity:
             self._ledger.set_fact("activity", activity)
             self._activity = activity

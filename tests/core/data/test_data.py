@@ -65,7 +65,7 @@ def turned():
 )
 def test_every_kind_of_image_gives_the_same_pixels(tmp_path, name, form):
     put(tmp_path / "cat" / name, **form)
-    assert np.abs(read(tmp_path).pixels[0].numpy().astype(int) - GREY).max() <= (6 if "larger" in name else 2)
+    assert np.abs(255 * read(tmp_path).batch()[0][0].numpy() - GREY).max() <= (6.1 if "larger" in name else 2.1)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_folder_with_both_splits_gives_the_one_asked_for(tmp_path):
 
 def test_shards_are_disjoint_and_complete(tmp_path):
     np.savez(tmp_path / "images.npz", x=PIXELS, y=LABELS)
-    parts = [read(tmp_path / "images.npz", shard=Shard.parse(f"{number}/4")).pixels for number in range(1, 5)]
+    parts = [read(tmp_path / "images.npz", shard=Shard.parse(f"{number}/4")).inputs for number in range(1, 5)]
     assert sorted(torch.cat(parts).tolist()) == sorted(PIXELS.tolist())
 
 
@@ -146,7 +146,7 @@ def test_official_idx_files(tmp_path, name, stem):
         content = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
         (tmp_path / f"{stem}-{part}-ubyte.gz").write_bytes(gzip.compress(content))
     found = official(tmp_path, name)
-    assert (found.pixels[:, 0].tolist(), found.labels.tolist()) == (images.tolist(), LABELS.tolist())
+    assert (found.inputs[:, 0].tolist(), found.labels.tolist()) == (images.tolist(), LABELS.tolist())
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_official_idx_files(tmp_path, name, stem):
 def test_official_cifar_files(tmp_path, name, file, head):
     (tmp_path / file).write_bytes(bytes(head + [10] * 1024 + [20] * 1024 + [30] * 1024))
     found = official(tmp_path, name)
-    assert (found.pixels[0, :, 0, 0].tolist(), found.labels.tolist()) == ([10, 20, 30], [7])
+    assert (found.inputs[0, :, 0, 0].tolist(), found.labels.tolist()) == ([10, 20, 30], [7])
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from torch import nn
 from coward import Coward
 from coward.detection.sketches import Sketcher
 from coward.network import Network
+from coward.tasks.tuning import tuned
 from coward.watermark.keyed import Keyed
-from coward_lab.tuning import Adapted
 from rig import tasks
 
 SITES = "abcde"
@@ -97,10 +97,10 @@ def test_an_untouched_model_is_told_from_one_whose_statistics_changed():
 
 
 def test_an_adapter_is_sketched_by_the_product_of_its_factors():
-    model = nn.Sequential(nn.Flatten(), Adapted(nn.Linear(64, 32).requires_grad_(False)), nn.Linear(32, 10))
-    nn.init.normal_(model[1].lora_B.weight)
+    model = tuned(nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.Linear(32, 10)), "lora", ["2"])
+    nn.init.normal_(model[1].lora_B.default.weight)
     network = Network(model, input_shape=(1, 8, 8), num_classes=10, device="cpu")
-    before, down, up = network.state(), "1.lora_A.weight", "1.lora_B.weight"
+    before, down, up = network.state(), "1.lora_A.default.weight", "1.lora_B.default.weight"
 
     def sketch(state):
         return Sketcher(network, Keyed(bytes(16)))(state, before, torch.zeros(4, 10))[down]

@@ -153,7 +153,7 @@ def test_nba_attackers_have_their_own_targets():
 @pytest.mark.parametrize(("attack", "shared"), [("uniform", True), ("vanilla", False)])
 def test_uniform_attackers_share_their_images(attack, shared):
     environment = Environment(short(f"attack={attack}", "attackers=2", "defence=none"))
-    assert torch.equal(environment.attackers_images(0).pixels, environment.attackers_images(1).pixels) == shared
+    assert torch.equal(environment.attackers_images(0).inputs, environment.attackers_images(1).inputs) == shared
 
 
 @pytest.mark.parametrize("attack", ["a3fl", "mirage"])

@@ -120,7 +120,7 @@ def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federatio
     environment, rig = Environment(experiment), federation("digits", key=key_for(3), **settings)
     rig.serve()
     for name, shard in environment.shards.items():
-        np.savez(tmp_path / f"{name}.npz", x=shard.pixels.numpy(), y=shard.labels.numpy())
+        np.savez(tmp_path / f"{name}.npz", x=shard.inputs.numpy(), y=shard.labels.numpy())
         arguments = [rig.invite(name), "--data", tmp_path / f"{name}.npz", "--seed", environment.site_seed(name)]
         if name == "site-1":
             command = [sys.executable, "-m", "coward_lab.demo.attacker", *map(str, arguments)]

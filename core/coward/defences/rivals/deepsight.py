@@ -8,7 +8,7 @@ from coward.aggregation import Updates
 from coward.clusters import NOISE, by_density
 from coward.defences.rivals.peers import Comparison, PeerMethod, cosines, distances
 from coward.errors import check_number
-from coward.network import Network
+from coward.network import Network, require_images
 from coward.states import State, StateView, digest
 
 SEEDS = 3
@@ -23,6 +23,7 @@ class DeepSight(PeerMethod):
     def __init__(self, network: Network, key: bytes, *, images: int = 64) -> None:
         super().__init__(network, key)
         check_number("images", images, 1, 20_000, whole=True)
+        require_images(network, "the defence deepsight")
         self._noise = self.keyed.uniform("noise", SEEDS * images, *network.input_shape)
         self._expected: dict[str, Tensor] = {}
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from coward.defence import Measured, Measurement, Method, Planting, Verdict
 from coward.defences import is_weak
 from coward.errors import check_number
-from coward.network import Network
+from coward.network import Network, require_images
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
 from coward.watermark.planting import planting_optimiser, planting_passes
@@ -42,6 +42,7 @@ class Indicator(Method):
         check_number("rate", rate, 0, 10)
         check_number("regularisation", regularisation, 0, 1000)
         check_number("threshold", threshold, 0, 1)
+        require_images(network, "the defence indicator")
         keyed = Keyed(key)
         pictures, _ = base_images(keyed, network, planting_images, planting_labels, count=images)
         labels = keyed.permutation("random labels", len(pictures)) % network.num_classes
@@ -57,7 +58,7 @@ class Indicator(Method):
         schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, MILESTONES, DECAY)
         for _ in islice(planting_passes(network, self.planting_set, optimiser, self._regularisation), self._passes):
             schedule.step()
-        planted = network.state()
+        planted = network.shared()
         strength = self.planting_set.retention(network.logits(self.planting_set.images))
         return Planting(planted | network.running_statistics(state), network.running_statistics(planted), strength)
 

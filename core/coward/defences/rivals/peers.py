@@ -87,7 +87,7 @@ class PeerMethod(Method):
 
     @cached_property
     def _signs(self) -> Tensor:
-        return 2 * self.keyed.uniform("fold", len(self.network.schema.vector(self.network.state()))).round() - 1
+        return 2 * self.keyed.uniform("fold", len(self.network.schema.vector(self.network.shared()))).round() - 1
 
     @cached_property
     def _output_names(self) -> list[str]:

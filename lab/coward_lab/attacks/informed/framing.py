@@ -2,7 +2,7 @@
 
 import torch
 
-from coward.data import Images
+from coward.data import Examples
 from coward_lab.attacks.poisoning import Poisoning
 from coward_lab.attacks.stage import Turn
 
@@ -16,4 +16,4 @@ class Framing(Poisoning):
         images = turn.data[turn.data.labels == victim].batch(device=turn.network.device)[0]
         images = images[: self.poisoned(turn, len(own))]
         labels = (victim + 1 + torch.arange(len(images), device=images.device) % (classes - 1)) % classes
-        self.train_on(turn, Images(torch.cat([own.pixels, images]), torch.cat([own.labels, labels])))
+        self.train_on(turn, Examples(torch.cat([own.inputs, images]), torch.cat([own.labels, labels])))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from coward.training import Batch
+from coward.data.examples import Batch
 from coward_lab.attacks.stage import Turn
 from coward_lab.attacks.vanilla import Vanilla
 

@@ -34,7 +34,7 @@ class Subspace(Vanilla):
     def _rehearse(self, turn: Turn, layers: list[str]) -> None:
         for part in turn.data.labels.argsort(stable=True).cpu().chunk(REHEARSALS):  # skewed, as honest shards are
             turn.set_update(turn.honest_update(turn.data[part]))
-            state = turn.network.state()
+            state = turn.network.shared()
             for name in layers:
                 change = (state[name] - turn.broadcast[name]).flatten(1).float().nan_to_num()
                 moments = change.T @ change / change.square().sum().clamp(min=1e-20)

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
+from coward.tasks.spec import TaskSpec
 from coward_server.storage.ledger.evaluations import EvaluationLedger
-from coward_server.storage.ledger.records import TaskSpec
 from coward_server.storage.ledger.rounds import RoundLedger
 from coward_server.storage.ledger.sites import SiteLedger
 from coward_server.storage.ledger.withdrawals import WithdrawalLedger
@@ -12,18 +12,30 @@ from coward_server.storage.ledger.withdrawals import WithdrawalLedger
 
 class Ledger(SiteLedger, RoundLedger, EvaluationLedger, WithdrawalLedger):
     def task_spec(self) -> TaskSpec:
+        """Without its details, which `Folder.task_spec` adds."""
         return TaskSpec(**self.fact("subject"))
 
-    def note_settings(self, settings: Mapping[str, object]) -> list[str]:
-        """Records each setting that differs from when this was last called, and returns those changes."""
+    def note_settings(self, settings: Mapping[str, object], defaults: Mapping[str, object]) -> dict[str, str]:
+        """Records each setting in the file that differs from when this was last called, and returns those, by key."""
+        return self._note("settings", "settings", settings, defaults)
+
+    def note_in_force(self, settings: Mapping[str, object], defaults: Mapping[str, object]) -> list[str]:
+        """The same for the settings that a server goes by."""
+        return list(self._note("in_force", "in force", settings, defaults).values())
+
+    def _note(
+        self, fact: str, action: str, settings: Mapping[str, object], defaults: Mapping[str, object]
+    ) -> dict[str, str]:
         with self.transaction():
-            before = self.fact("settings") or {}
-            changes = [
-                f"{key}: {json.dumps(before[key])} -> {json.dumps(value)}"
-                for key, value in settings.items()
-                if before.get(key, value) != value
-            ]
-            for change in changes:
-                self.record("settings", change)
-            self.set_fact("settings", settings)
+            known = self.fact(fact)
+            before = {**defaults, **(settings if known is None else known)}
+            changes = {
+                key: f"{key}: {json.dumps(before.get(key))} -> {json.dumps(settings.get(key))}"
+                for key in {**settings, **before}
+                if before.get(key) != settings.get(key)
+            }
+            for change in changes.values():
+                self.record(action, change)
+            if settings != known:
+                self.set_fact(fact, settings)
         return changes

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,16 @@ from typing import Any
 from coward.errors import CowardError
 from coward_server.storage.ledger.records import Event
 
+ROWS_AT_ONCE = 5000
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@cache
+def version() -> str:
+    return metadata.version("coward-fl")
 
 
 class Database:
@@ -57,6 +66,14 @@ class Database:
     def query(self, sql: str, *values: object) -> list[sqlite3.Row]:
         with self.transaction(write=False) as connection:
             return connection.execute(sql, values).fetchall()
+
+    def by_rounds(self, sql: str, *values: object) -> Iterator[sqlite3.Row]:
+        """`sql` ends its values with a first and a last round. It runs for a few at a time, so commits go on."""
+        last, first, count = self.last_round(), 0, 1
+        while first <= last:
+            rows = self.query(sql, *values, first, min(last, first + count - 1))
+            first, count = first + count, max(1, min(2 * count, count * ROWS_AT_ONCE // (len(rows) or 1)))
+            yield from rows
 
     def change(self, sql: str, *values: object) -> None:
         with self.transaction() as connection:

@@ -6,16 +6,6 @@ OUTCOMES = ("accepted", "flagged", "quarantined", "refused", "missing", "empty")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaskSpec:
-    """What the federation trains, as `init` found it."""
-
-    task: str
-    model: str | None
-    input_shape: list[int]
-    classes: list[str]
-
-
-@dataclass(frozen=True, kw_only=True)
 class OpenRound:
     """A round that has been broadcast and not committed."""
 
@@ -41,6 +31,9 @@ class RoundRecord:
     undone: bool = False
     healing: int = 0
     protection: dict[str, str] = field(default_factory=dict)
+    base_sha256: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    version: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +62,10 @@ class VerdictRecord:
 class EvaluationRecord:
     round: int
     client: str
-    loss: float
+    loss: float | None
     recall: list[float | None]
     """For each class, or for none."""
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

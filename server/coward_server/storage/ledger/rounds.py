@@ -9,6 +9,10 @@ from dataclasses import asdict
 from coward_server.storage.ledger.database import Database
 from coward_server.storage.ledger.records import OpenRound, RoundRecord, VerdictRecord
 
+LINE = """WITH RECURSIVE line(number) AS (
+    SELECT ? UNION ALL SELECT parent FROM rounds JOIN line USING (number) WHERE parent NOT NULL
+)"""
+"""The rounds that led to the one given."""
 _VERDICTS = """SELECT verdicts.*, undone, updates NOT NULL AS withdrawn
     FROM verdicts JOIN rounds ON number = round LEFT JOIN withdrawals USING (client, round)"""
 
@@ -33,7 +37,7 @@ class RoundLedger(Database):
     def commit(self, record: RoundRecord, verdicts: Iterable[VerdictRecord] = ()) -> None:
         """The moment at which a round becomes real. Its checkpoint must already be on disk."""
         with self.transaction() as connection:
-            row = vars(record) | {"protection": json.dumps(record.protection)}
+            row = vars(record) | {"protection": json.dumps(record.protection), "metrics": json.dumps(record.metrics)}
             connection.execute(f"INSERT INTO rounds ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
             connection.executemany(
                 "INSERT INTO verdicts VALUES (:round, :client, :outcome, :reason, :flagged, :aggregated, :scores, "
@@ -50,36 +54,58 @@ class RoundLedger(Database):
         """Every round that did not lead to `number` is marked undone, and stays on record."""
         with self.transaction():
             self.record("rollback", f"from round {self.fact('head')} to round {number}" + (reason and f": {reason}"))
-            self.change(
-                "WITH RECURSIVE line(number) AS (SELECT ? UNION SELECT parent FROM rounds JOIN line USING (number) "
-                "WHERE parent NOT NULL) UPDATE rounds SET undone = number NOT IN line",
-                number,
-            )
+            self.change(f"{LINE} UPDATE rounds SET undone = number NOT IN line", number)
             self.set_fact("head", number)
+            self.set_fact("best", None)
             self.set_open_round(None)
+            self.recount()
+
+    def recount(self) -> None:
+        with self.transaction():
+            self.change("DELETE FROM tallies")
+            self.change(
+                "INSERT INTO tallies SELECT client, outcome, aggregated, count(*), count(*) FILTER (WHERE NOT undone), "
+                "min(round) FILTER (WHERE NOT undone), max(round) FILTER (WHERE NOT undone) "
+                "FROM verdicts JOIN rounds ON number = round GROUP BY 1, 2, 3"
+            )
+
+    def defences_before(self, number: int) -> dict[str, bool]:
+        """Those of the rounds that led to `number`, and whether each recorded a watermark."""
+        rows = self.query(
+            f"{LINE} SELECT defence, count(watermark_strength) FROM rounds "
+            "WHERE number IN line AND defence NOT NULL GROUP BY 1",
+            number,
+        )
+        return {defence: bool(count) for defence, count in rows}
+
+    def earlier(self, count: int) -> RoundRecord:
+        """The round that the current model was `count` rounds ago, or the first."""
+        rows = self.query("SELECT * FROM rounds WHERE NOT undone AND number ORDER BY number DESC LIMIT ?", count + 1)
+        return _round(rows[-1]) if rows else self.head()
 
     def verdicts(self, *, client: str | None = None, round: int | None = None) -> list[VerdictRecord]:
-        chosen = {column: value for column, value in (("client", client), ("round", round)) if value is not None}
-        where = " AND ".join(["1", *(f"{column} = ?" for column in chosen)])
-        return [
-            _verdict(row) for row in self.query(f"{_VERDICTS} WHERE {where} ORDER BY round, client", *chosen.values())
-        ]
+        whose = "client = ?" if client else "? IS NULL"
+        sql = f"{_VERDICTS} WHERE {whose} AND round BETWEEN ? AND ? ORDER BY round, client"
+        return list(
+            map(_verdict, self.by_rounds(sql, client) if round is None else self.query(sql, client, round, round))
+        )
 
     def latest_verdict(self, client: str) -> VerdictRecord | None:
         """On the site's latest scored update."""
         rows = self.query(f"{_VERDICTS} WHERE client = ? AND flagged NOT NULL ORDER BY round DESC LIMIT 1", client)
         return _verdict(rows[0]) if rows else None
 
-    def outcome_counts(self) -> defaultdict[str, Counter[str]]:
+    def outcome_counts(self, *, undone: bool = False) -> defaultdict[str, Counter[str]]:
+        """By site, over the rounds that led to the current model, or over the `undone` ones too."""
         counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for client, outcome, count in self.query("SELECT client, outcome, count(*) FROM verdicts GROUP BY 1, 2"):
-            counts[client][outcome] = count
+        for client, outcome, total, standing in self.query("SELECT client, outcome, total, standing FROM tallies"):
+            counts[client][outcome] += total if undone else standing
         return counts
 
 
 def _round(row: sqlite3.Row) -> RoundRecord:
     values = dict(row)
-    values |= {"undone": bool(row["undone"]), "protection": json.loads(row["protection"])}
+    values |= {"undone": bool(row["undone"]), **{name: json.loads(row[name]) for name in ("protection", "metrics")}}
     return RoundRecord(**values)
 
 

@@ -1,7 +1,8 @@
 -- The ledger. Its user_version is the format version of the whole folder. Times are UTC, in ISO 8601.
-PRAGMA user_version = 2;
+PRAGMA user_version = 3;
 
--- JSON values: subject, head, settings, planting_set, activity, open_round, sums and sums_from.
+-- JSON values: subject, details_sha256, fixed, head, settings, in_force, planting_set, activity, open_round, best,
+-- sums and sums_from.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE sites (
@@ -34,7 +35,10 @@ CREATE TABLE rounds (
     accuracy REAL,
     undone INTEGER NOT NULL DEFAULT 0,
     healing INTEGER NOT NULL DEFAULT 0,  -- rounds that this model still needs after a withdrawal
-    protection TEXT NOT NULL DEFAULT '{}'  -- for each signal: nothing if it was at work, or else why not
+    protection TEXT NOT NULL DEFAULT '{}',  -- for each signal: nothing if it was at work, or else why not
+    base_sha256 TEXT,  -- of the frozen tensors, which the round's own file then leaves out
+    metrics TEXT NOT NULL DEFAULT '{}',  -- on validation_data
+    version TEXT  -- of Coward
 );
 
 CREATE TABLE verdicts (
@@ -52,6 +56,23 @@ CREATE TABLE verdicts (
 );
 CREATE INDEX verdicts_by_client ON verdicts (client, round, outcome, flagged);
 
+-- The verdicts, counted as they are added, so that status and a scrape take no longer as a federation ages.
+CREATE TABLE tallies (
+    client TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    aggregated INTEGER NOT NULL,
+    total INTEGER NOT NULL,
+    standing INTEGER NOT NULL,  -- this, first and last leave out rounds that were undone
+    first INTEGER,
+    last INTEGER,
+    PRIMARY KEY (client, outcome, aggregated)
+);
+CREATE TRIGGER tally AFTER INSERT ON verdicts BEGIN
+    INSERT INTO tallies VALUES (new.client, new.outcome, new.aggregated, 1, 1, new.round, new.round)
+    ON CONFLICT (client, outcome, aggregated)
+    DO UPDATE SET total = total + 1, standing = standing + 1, first = ifnull(first, new.round), last = new.round;
+END;
+
 -- How many of a site's updates a round took out of the model.
 CREATE TABLE withdrawals (
     round INTEGER NOT NULL REFERENCES rounds,
@@ -63,10 +84,12 @@ CREATE TABLE withdrawals (
 CREATE TABLE evaluations (
     round INTEGER NOT NULL REFERENCES rounds,
     client TEXT NOT NULL REFERENCES sites,
-    loss REAL NOT NULL,
+    loss REAL,
     recall TEXT NOT NULL,
+    metrics TEXT NOT NULL DEFAULT '{}',
     PRIMARY KEY (client, round)
 );
+CREATE INDEX evaluations_by_round ON evaluations (round);
 
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
@@ -76,3 +99,4 @@ CREATE TABLE events (
     site TEXT,
     detail TEXT NOT NULL
 );
+CREATE INDEX events_by_action ON events (action);

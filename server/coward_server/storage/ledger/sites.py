@@ -27,6 +27,9 @@ class SiteLedger(Database):
     def admitted(self) -> set[str]:
         return {row[0] for row in self.query("SELECT site FROM tokens WHERE live")}
 
+    def quarantined(self) -> set[str]:
+        return {row[0] for row in self.query("SELECT name FROM sites WHERE quarantined")}
+
     def live_tokens(self) -> set[str]:
         return {row[0] for row in self.query("SELECT sha256 FROM tokens WHERE live")}
 

@@ -1,0 +1,98 @@
+"""Using an exported model: `coward.load`, and what `predict` and `evaluate` do."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from coward.data import Reading
+from coward.data.examples import Inputs, each
+from coward.errors import InputError
+from coward.exported.files import read_spec
+from coward.inputs.texts import Texts
+from coward.network import Network
+from coward.network.calls import call, main_output
+from coward.states import MalformedState
+from coward.tasks.building import build_task
+from coward.tasks.task import Task
+from coward.training import by_class, in_order
+from coward.training.evaluation import evaluate
+
+
+class Model(nn.Module):
+    """Maps a batch of the task's inputs to logits: images in [0, 1], a list of texts, or what `read` returns."""
+
+    def __init__(self, task: Task, network: Network) -> None:
+        super().__init__()
+        self.model, self.preprocess = network.model, task.preprocess
+        self.classes, self.input_shape = list(task.classes), task.input_shape
+        self._task, self._network = task, network
+        self.to(network.device).eval()
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        if isinstance(kind := self._task.kind, Texts) and not isinstance(inputs, Tensor):
+            inputs = kind.encode([inputs] if isinstance(inputs, str) else list(inputs))
+        device = next(self.parameters()).device
+        inputs = each(inputs, lambda tensor: tensor.to(device, copy=True))
+        return main_output(call(self.model, self.preprocess(inputs) if self.preprocess else inputs))
+
+    def read(self, path: str | Path) -> Inputs:
+        """An image, a folder of them or a CSV's rows, as one batch, read as the sites read theirs."""
+        return self.unlabelled(path).examples.batch()[0]
+
+    def unlabelled(self, path: str | Path) -> Reading:
+        return self._task.kind.read(path, None, split="test", labelled=False)
+
+    def labelled(self, path: str | Path, split: str = "test") -> Reading:
+        return self._task.read(path, split=split)
+
+    def predict(self, reading: Reading) -> Iterator[dict[str, Any]]:
+        """For each input: its name, and its class and probability, or else the model's `output`."""
+        names = iter(reading.names)
+        for inputs, _ in in_order(self._network, reading.examples):
+            if (logits := self._network.logits(inputs).cpu()).dim() > 2:
+                raise InputError(f"the model's output has shape {tuple(logits.shape[1:])}; use coward.load from Python")
+            if self._network.classifies or (len(self.classes) == 2 and self._network.num_classes == 1):
+                probabilities, labels = by_class(logits).softmax(dim=1).max(dim=1)
+                for probability, label in zip(probabilities.tolist(), labels.tolist(), strict=True):
+                    yield {"name": next(names), "class": self.classes[label], "probability": round(probability, 4)}
+            else:
+                yield from ({"name": next(names), "output": row.flatten().tolist()} for row in logits)
+
+    def evaluate(self, reading: Reading) -> dict[str, Any]:
+        """As JSON values. A figure that the data cannot give is None."""
+        found = evaluate(self._network, reading.examples)
+        figures = (
+            dict.fromkeys(("accuracy", "balanced_accuracy", "auc")) | found.metrics | {"loss": _finite(found.loss)}
+        )
+        recall = dict(zip(self.classes, map(_finite, found.recall), strict=False))
+        return figures | {"recall": recall, "examples": len(reading.examples)}
+
+
+def load(file: str | Path, task: str | None = None, *, device: str | torch.device = "cpu") -> Model:
+    """The model that `coward export` or `join --save` wrote, in evaluation mode, with its preprocessing.
+
+        model = coward.load("model.safetensors")
+        model.classes[model(model.read("scan.png")).argmax()]
+
+    `task` is the `module:attribute` of a task of your own. A file's own word is never enough to import one.
+    """
+    path = Path(file).expanduser()
+    made = build_task(read_spec(path), own=task)
+    network = made.network(device)
+    state = {name: tensor.clone() for name, tensor in load_file(path).items()}  # the file may be written again
+    try:
+        if missing := network.schema.whole.keys() - state.keys():
+            raise MalformedState(f"tensor {min(missing)!r} is missing")
+        network.load(network.schema.conform(state) | network.schema.base_in(state))
+    except MalformedState as error:
+        raise InputError(f"{file} does not fit its model: {error}") from None
+    return Model(made, network)
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

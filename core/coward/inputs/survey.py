@@ -1,0 +1,28 @@
+"""Reading all of a site's data once, before its first round, to say what it holds."""
+
+from collections.abc import Sequence
+
+import torch
+
+from coward.data import Reading
+from coward.inputs import Kind
+
+CLASSES_SHOWN = 20
+
+
+def survey(reading: Reading, kind: Kind, classes: Sequence[str]) -> list[str]:
+    """Raises `InputError` for the first input that cannot be read."""
+    examples, batches = reading.examples, torch.arange(len(reading.examples)).split(16)
+    for rows in batches:
+        for row, blank in zip(rows.tolist(), kind.blank(examples.batch(rows)[0]), strict=False):
+            if blank:
+                reading.notes.add("came out blank", reading.names[row])
+    line = f"read {len(examples)} {kind.noun}"
+    if classes and torch.is_tensor(examples.labels):
+        counts = [
+            f"{count} {name}"
+            for name, count in zip(classes, examples.labels.bincount(minlength=len(classes)).tolist(), strict=True)
+        ]
+        lines = [", ".join(counts[start : start + CLASSES_SHOWN]) for start in range(0, len(counts), CLASSES_SHOWN)]
+        return [f"{line}: {lines[0]}", *lines[1:], *reading.notes.lines()]
+    return [line, *reading.notes.lines()]

@@ -1,0 +1,135 @@
+"""From a task's spec to the task. The server, the sites and an exported file all get the same one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from coward.data.pictures import Format
+from coward.errors import InputError, unknown
+from coward.inputs.images import Images
+from coward.inputs.tables import Column, Table
+from coward.inputs.texts import Texts
+from coward.io.plugins import load_attribute
+from coward.tasks import hub
+from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
+from coward.tasks.models.small import SMALL_MODELS, small_model
+from coward.tasks.models.table import TableNetwork
+from coward.tasks.spec import TaskSpec
+from coward.tasks.task import Task
+from coward.tasks.tuning import tuned
+
+
+class Normalise(nn.Module):
+    """Grey images get as many channels as `mean` has. With `arguments`, it returns those of a transformers model."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], arguments: dict[str, bool] | None = None) -> None:
+        super().__init__()
+        self._arguments = arguments
+        for name, values in (("mean", mean), ("std", std)):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Any:
+        scaled = (images - self.mean) / self.std
+        return {"pixel_values": scaled, **self._arguments} if self._arguments else scaled
+
+
+def build_task(spec: TaskSpec, *, own: str | None = None) -> Task:
+    """`own` is the `module:attribute` to import, as this machine's user names it. No other is ever imported."""
+    details, shape, count = spec.details, tuple(spec.input_shape), len(spec.classes)
+    label = details.get("label", "label")
+    if spec.is_own or (own and ":" in own and own != spec.task):
+        task = _own(spec, own)
+    elif "columns" in details:
+        columns = [Column(**column) for column in details["columns"]]
+        task = Task(partial(TableNetwork, columns, count), classes=spec.classes, kind=Table(columns, label))
+    elif "tokenizer" in details:
+        texts = Texts(details["tokenizer"], details["pad"], shape[0], label)
+        task = Task(partial(hub.build, details["hub"], count), (), spec.classes, texts.for_model, kind=texts)
+    elif "hub" in details:
+        normalise = Normalise(*details["normalise"], hub.extra_arguments(details["hub"], spec.input_shape))  # type: ignore[call-arg]
+        task = Task(partial(hub.build, details["hub"], count), shape, spec.classes, normalise)
+    else:
+        task = _by_name(spec)
+    if isinstance(task.kind, Images):
+        form = Format(shape, details.get("interpolation", "bilinear"), details.get("pixel_range"))
+        task = replace(task, kind=Images(form, spec.task, label, own_targets=task.kind.own_targets))
+    return replace(task, spec=spec, model=_tuned(task, spec))
+
+
+def import_task(name: str) -> Task:
+    task = load_attribute("task", name)
+    if not isinstance(task, Task):
+        raise InputError(f"{name} is a {type(task).__name__}, not a coward.Task")
+    return task
+
+
+def model_names() -> list[str]:
+    from torchvision import models
+
+    return [*SMALL_MODELS, *models.list_models(module=models)]
+
+
+def _own(spec: TaskSpec, name: str | None) -> Task:
+    if name is None:
+        raise InputError(
+            f"the model is that of {spec.task!r}, which is not built in; "
+            "get that module from the operator, and name it with --task"
+        )
+    task = import_task(name)
+    if task.input_shape != tuple(spec.input_shape):
+        raise InputError(f"the task {name} takes inputs of shape {task.input_shape}, not {tuple(spec.input_shape)}")
+    if task.classes and list(task.classes) != spec.classes:
+        raise InputError(f"the task {name} does not have the federation's classes, in the federation's order")
+    return replace(task, classes=spec.classes)
+
+
+def _by_name(spec: TaskSpec) -> Task:
+    shape, count, known = tuple(spec.input_shape), len(spec.classes), DATA_SETS.get(spec.task)
+    name = (spec.model or DEFAULT_MODEL) if known else spec.task
+    if known and (known.shape, list(known.classes)) != (shape, spec.classes):
+        raise InputError(f"the task {spec.task} does not have the federation's image shape and classes")
+    mean, std = (known.mean, known.std) if known else hub.IMAGENET
+    if name in SMALL_MODELS:
+        return Task(partial(small_model, name, count, shape, mean, std), shape, spec.classes)
+    if name not in (names := model_names()):
+        raise unknown("model", name, names)
+    mean, std = spec.details.get("normalise", ([0] * 3, [1] * 3) if known else hub.IMAGENET)
+    return Task(partial(_torchvision, name, count, shape), shape, spec.classes, Normalise(mean, std))
+
+
+def _torchvision(name: str, classes: int, shape: tuple[int, ...]) -> nn.Module:
+    from torchvision import models
+
+    options: dict[str, object] = {"image_size": shape[1]} if name.startswith("vit_") else {}
+    if name in ("googlenet", "inception_v3"):
+        options = {"aux_logits": False, "init_weights": True}
+    try:
+        made: nn.Module = models.get_model(name, num_classes=classes, **options)
+    except AssertionError as error:
+        raise InputError(f"{name} cannot take images of shape {shape}: {error}") from None
+    return made
+
+
+def _tuned(task: Task, spec: TaskSpec) -> Callable[[], nn.Module]:
+    """A hub model keeps its running statistics too, so that its adapter is all that has changed."""
+    if spec.tune == "full":
+        return task.model
+
+    @cache
+    def head() -> list[str]:
+        if "hub" in spec.details:
+            return list(spec.details["hub"]["head"])
+        with torch.random.fork_rng(devices=[]):
+            last = task.network("cpu").output_parameters()
+        if not last:
+            raise InputError(f"tune={spec.tune} needs a last layer with a row for each output, and there is none")
+        return [last[0].rpartition(".")[0]]
+
+    return lambda: tuned(task.model(), spec.tune, head(), freeze_buffers="hub" in spec.details)

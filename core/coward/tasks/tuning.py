@@ -1,0 +1,62 @@
+"""The ways to fine-tune a pretrained model: in full, its head alone, or through LoRA (Hu et al., 2021)."""
+
+from collections.abc import Sequence
+
+from torch import nn
+
+from coward.errors import InputError, needing
+from coward.states import State, StateView
+from coward.tasks.spec import LORA_RANK
+
+_BASE, _DOWN, _UP = ".base_layer.", ".lora_A.default.weight", ".lora_B.default.weight"
+
+
+def tuned(model: nn.Module, tune: str, head: Sequence[str], *, freeze_buffers: bool = False) -> nn.Module:
+    """`model`, changed so that only the layers in `head` train, and for `lora` an adapter beside each of the others."""
+    if tune == "full":
+        return model
+    inside = tuple(f"{name}." for name in head)
+    if tune == "lora":
+        with needing("hub"):
+            from peft import LoraConfig, inject_adapter_in_model
+
+        targets = [
+            name
+            for name, layer in model.named_modules()
+            if type(layer) is nn.Linear or (type(layer) is nn.Conv2d and layer.groups == 1)
+            if not f"{name}.".startswith(inside)
+        ]
+        if not targets:
+            raise InputError("the model has no linear or convolutional layer before its head; use tune=head or full")
+        inject_adapter_in_model(LoraConfig(r=LORA_RANK, lora_alpha=LORA_RANK, target_modules=exactly(targets)), model)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(name.startswith(inside) or name.endswith((_DOWN, _UP)))
+    if freeze_buffers:
+        model.frozen_buffers = True  # type: ignore[assignment]
+        for layer in model.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                layer.register_forward_pre_hook(_keep_statistics)
+    return model
+
+
+def exactly(layers: Sequence[str]) -> str:
+    """peft would match a list's names as suffixes, and so `conv1` in every block."""
+    return "|".join(name.replace(".", r"\.") for name in layers)
+
+
+def adapted_layers(state: StateView) -> list[str]:
+    return [name.removesuffix(_DOWN) for name in state if name.endswith(_DOWN)]
+
+
+def merged(state: StateView) -> State:
+    """The plain model's state, with each adapter's product added to its layer."""
+    plain = {name.replace(_BASE, "."): tensor for name, tensor in state.items() if not name.endswith((_DOWN, _UP))}
+    for layer in adapted_layers(state):
+        weight, product = plain[f"{layer}.weight"], state[layer + _UP].flatten(1) @ state[layer + _DOWN].flatten(1)
+        plain[f"{layer}.weight"] = weight + product.view(weight.shape).to(weight.dtype)
+    return plain
+
+
+def _keep_statistics(layer: nn.Module, inputs: object) -> None:
+    """A hook, so that it holds in a site's own loop too, whatever `train()` has set."""
+    layer.training = False

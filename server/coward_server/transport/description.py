@@ -1,0 +1,60 @@
+"""What the server tells a site of the model, and the files that go with that."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from coward.io import atomic
+from coward.states import State
+from coward_proto import PROTOCOL_VERSION
+from coward_proto import federation_pb2 as pb
+from coward_proto.tensors import Layout, layout_of, layout_to_wire
+from coward_server.storage.checkpoints import Checkpoints
+from coward_server.storage.folder import Folder
+
+_ALTER_IMAGES = ("normalise", "pixel_range")
+
+
+@dataclass(frozen=True)
+class Offer:
+    shared: pb.Description
+    whole: pb.Description | None
+    """For a site that holds no base. None if it would prepare its images otherwise than the others do."""
+    base: Path | None
+    files: dict[str, Path]
+    """By digest."""
+
+
+def describe(folder: Folder, state: State, base_sha256: str | None) -> Offer:
+    """`state` has the names of the shared tensors, which the head's own file may not, if layers were frozen since."""
+    spec, checkpoints, head = folder.task_spec(), Checkpoints(folder), folder.ledger.head()
+    stored = [
+        checkpoints.model_file(head.number),
+        *([checkpoints.base_file(head.base_sha256)] if head.base_sha256 else []),
+    ]
+    layout = {name: item for file in stored for name, item in layout_of(file).items()}
+
+    def description(tensors: Layout, size: int) -> pb.Description:
+        return pb.Description(
+            protocol_version=PROTOCOL_VERSION,
+            tensors=layout_to_wire(tensors),
+            model_bytes=size,
+            **{name: value for name, value in vars(spec).items() if name != "details"},
+        )
+
+    base, total = (
+        checkpoints.base_file(base_sha256) if base_sha256 else None,
+        sum(file.stat().st_size for file in stored),
+    )
+    shared = description(
+        {name: item for name, item in layout.items() if name in state}, total - (base.stat().st_size if base else 0)
+    )
+    files = {}
+    if base:
+        files[base.stem] = base
+        shared.MergeFrom(pb.Description(base=pb.File(digest=base.stem, bytes=base.stat().st_size)))
+        shared.base_tensors.extend(layout_to_wire(layout_of(base)))
+    if spec.details:
+        files[digest := atomic.sha256(folder.details_file)] = folder.details_file
+        shared.details.MergeFrom(pb.File(digest=digest, bytes=folder.details_file.stat().st_size))
+    alters = "hub" not in spec.details and any(key in spec.details for key in _ALTER_IMAGES)
+    return Offer(shared, None if alters else description(layout, total), base, files)
