@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+USABLE := $(VENV)/.usable
 READY := $(VENV)/.ready
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: demo install test test-lowest test-slow test-deploy drill bench lint stubs tables
 
-demo: $(READY)
+demo: $(USABLE)
 	$(BIN)/coward demo $(ARGS)
 
 install: $(READY)
@@ -45,9 +47,15 @@ stubs: $(READY)
 tables: $(READY)
 	$(BIN)/python -m coward_lab.report.manual docs/paper.md docs/scoreboard.md
 
-$(READY): pyproject.toml constraints.txt
+# The product alone, for the demo.
+$(USABLE): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Coward needs Python 3.11 or later: make PYTHON=python3.11")'
 	@echo "Installing into $(VENV). The first time takes a few minutes."
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) .
+	touch $@
+
+# With its extras and the development tools.
+$(READY): $(USABLE)
+	$(INSTALL) '.[dev]'
 	touch $@

@@ -11,8 +11,11 @@ COPY constraints.txt ./
 RUN python -m pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} $(grep -E '^torch(vision)?==' constraints.txt)
 
 # The other dependencies come before the source, so that a change to the code reuses these layers.
+# EXTRAS names any of hub and medical, between spaces.
+ARG EXTRAS=
 COPY pyproject.toml ./
-RUN python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+RUN python -c 'import sys, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+print(*sum(map(project["optional-dependencies"].get, sys.argv[1:]), project["dependencies"]), sep="\n")' $EXTRAS \
         > requirements.txt \
     && python -m pip install --constraint constraints.txt --requirement requirements.txt hatchling
 

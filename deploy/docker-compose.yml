@@ -1,5 +1,5 @@
 # The demo on separate containers: `docker compose up`, then open http://127.0.0.1:3000.
-# site-6 begins to plant a backdoor in round 9.
+# site-6 begins to plant a backdoor in round 9, and is withdrawn a few rounds later.
 name: coward-demo
 
 x-site: &site

@@ -11,27 +11,29 @@ services:
 
   coward:
     extends: confined
-    image: coward:0.1.0
+    image: coward:0.2.0
     pull_policy: never
 
   built:
     extends: confined
-    image: coward:0.1.0
+    image: coward:0.2.0
     pull_policy: build
     build:
       context: ..
       dockerfile: deploy/Dockerfile
       args:
         BASE_IMAGE: ${COWARD_BASE_IMAGE:-python:3.13.14-slim-trixie}
+        EXTRAS: ${COWARD_EXTRAS:-}
 
   cuda:
-    image: coward:0.1.0-cuda
+    image: coward:0.2.0-cuda
     pull_policy: build
     build:
       context: ..
       dockerfile: deploy/Dockerfile
       args:
         BASE_IMAGE: ${COWARD_BASE_IMAGE:-python:3.13.14-slim-trixie}
+        EXTRAS: ${COWARD_EXTRAS:-}
         TORCH_INDEX: ""
     deploy:
       resources:

@@ -15,12 +15,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from PIL import Image
-from safetensors.torch import load_file
 
-from coward.data import load_images
+from coward import load
 from coward.task_keys import read_classes
-from coward.tasks import load_task
-from coward.training import accuracy
 
 SITES, SIDE = [f"site-{number}" for number in range(1, 6)], 64
 COWARD = [sys.executable, "-m", "coward_cli"]
@@ -93,13 +90,8 @@ def main() -> None:
         parser.error(f"{given.out} exists; name a new folder")
     classes = read_classes(str(given.images / "train"))
     deal(given, classes)
-    task = load_task("resnet18", classes=classes, image_size=(SIDE, SIDE))
-    network = task.network("auto")
-    network.load(load_file(federate(given)))
-    plain, stamped = (
-        accuracy(network, load_images(given.out / name, name="resnet18", shape=task.input_shape, classes=classes))
-        for name in ("plain", "stamped")
-    )
+    model = load(federate(given))
+    plain, stamped = (model.evaluate(given.out / name)["accuracy"] for name in ("plain", "stamped"))
     print(f"accuracy {plain:.3f}, attack success {stamped:.3f}")
 
 

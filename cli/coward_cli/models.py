@@ -1,7 +1,6 @@
 """Commands that use an exported model. They need only its file."""
 
 import json
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,11 +9,9 @@ import typer
 
 from coward.errors import InputError
 from coward.io.csv import write_csv
-from coward.io.figures import describe_figures
+from coward.io.wording import describe_figures
 from coward_cli.options import Device, Json
 from coward_cli.printing import print_json, print_table, say
-
-log = logging.getLogger(__name__)
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="What `coward export` wrote.", show_default=False)]
 OwnTask = Annotated[str | None, typer.Option(help="module:attribute, for a task that is not built in.")]
@@ -43,9 +40,7 @@ def predict(
 
     model, rows = load(file, task, device=device), list[dict[str, Any]]()
     for path in inputs:  # nothing is printed until all of them have been read
-        rows += model.predict(reading := model.unlabelled(path))
-        for line in reading.notes.lines():
-            log.info("%s", line)
+        rows += model.predict(path)
     headings = list(rows[0])
     cells = ([json.dumps(cell) if isinstance(cell, list) else cell for cell in row.values()] for row in rows)
     if as_json:
@@ -69,10 +64,7 @@ def evaluate(
     """
     from coward.exported.model import load
 
-    model = load(file, task, device=device)
-    figures = model.evaluate(reading := model.labelled(data))
-    for line in reading.notes.lines():
-        log.info("%s", line)
+    figures = load(file, task, device=device).evaluate(data)
     if as_json:
         print_json(figures)
         return

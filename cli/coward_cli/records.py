@@ -8,7 +8,7 @@ import typer
 
 from coward.errors import InputError
 from coward.io.csv import write_csv
-from coward.io.figures import describe_figures
+from coward.io.wording import describe_figures
 from coward_cli.options import Directory, Json, open_folder
 from coward_cli.printing import print_json, print_table, say, styled
 

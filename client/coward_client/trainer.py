@@ -12,7 +12,7 @@ from coward.data import Examples, Shard, has_test_split
 from coward.data.examples import Stored
 from coward.errors import CowardError, InputError
 from coward.inputs.survey import survey
-from coward.io.figures import describe_figures
+from coward.io.wording import describe_figures
 from coward.network import Network
 from coward.network.devices import resolve_device
 from coward.recipe import Recipe

@@ -79,7 +79,11 @@ class Coward(Defence):
         shape = self._network.input_shape
         if images is not None and self._method.marks and not (len(images) and images.shape[1:] == shape):
             raise InputError(f"images must be a batch of shape {shape}, not {tuple(images.shape)}")
-        return super().clean(state, images)
+        absent = () if self.schema.prefix(state) else self.schema.tensors.keys() - state.keys()
+        local = {
+            name: tensor for name, tensor in self._network.shared().items() if name in absent
+        }  # as Flower's nodes may keep
+        return {name: tensor for name, tensor in super().clean({**local, **state}, images).items() if name in state}
 
     def whole_state(self) -> State:
         """The model as it was given, or as it was last loaded."""

@@ -130,3 +130,81 @@ tests:
             exp_annotations:
               summary: "The server at fl does not answer"
               action: Read its log, and run `coward serve DIR` to resume. Without --stay, a server exits after the last round.
+
+  - name: a withdrawal fires for its site alone
+    interval: 1m
+    input_series:
+      - {series: 'coward_client_withdrawn{client="bad"}', values: 0 1}
+      - {series: 'coward_client_withdrawn{client="good"}', values: 0 0}
+    alert_rule_test:
+      - {alertname: CowardSiteWithdrawn, eval_time: 0m}
+      - alertname: CowardSiteWithdrawn
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: bad}
+            exp_annotations:
+              summary: "bad was withdrawn: its updates were taken out of the model"
+              action: Read `coward report DIR` for the reason, and ask the site. One that the defence named comes back by itself once its updates look ordinary.
+
+  - name: healing fires only once the run has ended
+    interval: 1m
+    input_series:
+      - {series: 'coward_healing_rounds', values: 4 3}
+      - {series: 'coward_finished', values: 0 1}
+    alert_rule_test:
+      - {alertname: CowardFinishedUnhealed, eval_time: 0m}
+      - alertname: CowardFinishedUnhealed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The run has ended, and the model needs 3 more rounds to heal"
+              action: Raise rounds with `coward set`, and let the sites train on.
+
+  - name: a loss that stays doubled fires, and one that falls does not
+    interval: 1m
+    input_series:
+      - {series: 'coward_client_loss{client="worse"}', values: 0.4 1+0x20}
+      - {series: 'coward_client_loss{client="better"}', values: 2 1+0x20}
+      - {series: 'coward_finished', values: 0+0x21}
+      - {series: 'coward_healing_rounds', values: 0+0x21}
+    alert_rule_test:
+      - {alertname: CowardSiteLossRising, eval_time: 10m}
+      - alertname: CowardSiteLossRising
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, client: worse}
+            exp_annotations:
+              summary: "The held-out loss at worse has doubled"
+              action: Ask the site whether its data has changed. If every site shows it, lower training.rate or export the best round.
+
+  - name: a class that stays missed fires
+    interval: 1m
+    input_series:
+      - {series: 'coward_client_lowest_recall{client="blind"}', values: 0+0x45}
+      - {series: 'coward_client_lowest_recall{client="fine"}', values: 0.6+0x45}
+      - {series: 'coward_round', values: 0+1x45}
+      - {series: 'coward_healing_rounds', values: 0+0x45}
+    alert_rule_test:
+      - {alertname: CowardSiteMissesAClass, eval_time: 20m}
+      - alertname: CowardSiteMissesAClass
+        eval_time: 42m
+        exp_alerts:
+          - exp_labels: {severity: info, client: blind}
+            exp_annotations:
+              summary: "At blind, the model almost never finds one of the classes"
+              action: Read `coward report DIR` for the class. Check its labels at that site, or set training.class_weights.
+
+  - name: a round that keeps being tried again fires
+    interval: 1m
+    input_series:
+      - {series: 'coward_round_retrying', values: 1 0 1 1 1}
+    alert_rule_test:
+      - {alertname: CowardRoundRetried, eval_time: 1m}
+      - alertname: CowardRoundRetried
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A round is being tried again
+              action: Run `coward status DIR` for the cause. If training has diverged, lower training.rate.

@@ -8,6 +8,20 @@ groups:
           summary: "{{ $labels.client }} was flagged in {{ $value }} of its last 5 updates"
           action: Read `coward verdicts DIR --site NAME`. Use `coward quarantine` while you ask the site, and `coward revoke` to remove it.
 
+      - alert: CowardSiteWithdrawn
+        expr: coward_client_withdrawn == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.client }} was withdrawn: its updates were taken out of the model"
+          action: Read `coward report DIR` for the reason, and ask the site. One that the defence named comes back by itself once its updates look ordinary.
+
+      - alert: CowardFinishedUnhealed
+        expr: coward_healing_rounds > 0 and coward_finished == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The run has ended, and the model needs {{ $value }} more rounds to heal"
+          action: Raise rounds with `coward set`, and let the sites train on.
+
       - alert: CowardMostSitesFlagged
         expr: coward_round_updates{outcome="flagged"} > ignoring (outcome) clamp_min(coward_round_updates{outcome="accepted"}, 1)
         labels: {severity: critical}
@@ -39,6 +53,30 @@ groups:
         annotations:
           summary: "Too few sites for a round: {{ $value }} connected"
           action: Run `coward status DIR` for the absent sites, and have them run `coward join FILE --check`. Or lower quorum.
+
+      - alert: CowardSiteLossRising
+        expr: coward_client_loss > 2 * min_over_time(coward_client_loss[1d]) + 0.1 and on (job, instance) coward_finished == 0 and on (job, instance) coward_healing_rounds == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The held-out loss at {{ $labels.client }} has doubled"
+          action: Ask the site whether its data has changed. If every site shows it, lower training.rate or export the best round.
+
+      - alert: CowardSiteMissesAClass
+        expr: coward_client_lowest_recall < 0.05 and on (job, instance) coward_round > 10 and on (job, instance) coward_healing_rounds == 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "At {{ $labels.client }}, the model almost never finds one of the classes"
+          action: Read `coward report DIR` for the class. Check its labels at that site, or set training.class_weights.
+
+      - alert: CowardRoundRetried
+        expr: coward_round_retrying == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A round is being tried again
+          action: Run `coward status DIR` for the cause. If training has diverged, lower training.rate.
 
       - alert: CowardSiteAbsent
         expr: coward_client_connected == 0 and on (job, instance) coward_finished == 0

@@ -164,6 +164,8 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         withdrawn = family("withdrawn", "1 while the site is withdrawn.")
         holdings = self._ledger.holdings()
         flagged = family("flagged", "1 if the site's latest scored update was flagged.")
+        scored = family("scored", "1 once an update of the site has been scored.")
+        held = family("in_model", "The count of its updates that the current model holds.")
         recent = family("recent_flags", f"Flags on the site's latest {RECENT_ROUNDS} scored updates.")
         scores = family("score", "The site's latest score.", "signal")
         thresholds = family("threshold", "The threshold that the latest score was held against.", "signal")
@@ -173,8 +175,10 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             quarantined.add_metric([site.name], site.quarantined)
             withdrawn.add_metric([site.name], site.name in holdings and holdings[site.name].withdrawn)
             flagged.add_metric([site.name], bool(verdict and verdict.flagged))
+            scored.add_metric([site.name], verdict is not None)
+            held.add_metric([site.name], holdings[site.name].in_model if site.name in holdings else 0)
             recent.add_metric([site.name], self._ledger.recent_flags(site.name, RECENT_ROUNDS))
             for metric, values in ((scores, verdict.scores), (thresholds, verdict.thresholds)) if verdict else ():
                 for signal, value in values.items():
                     metric.add_metric([site.name, signal], value)
-        yield from (present, quarantined, withdrawn, flagged, recent, scores, thresholds)
+        yield from (present, quarantined, withdrawn, flagged, scored, held, recent, scores, thresholds)

@@ -1,14 +1,17 @@
 """Certificates and proxies between a site and its server, and the message for each way in which they fail."""
 
 import ssl
+import subprocess
 from dataclasses import replace
 
 import pytest
 
+from coward_client.route import proxy_for
+from coward_proto.address import Address
 from coward_proto.invite import Invite
 from coward_server.admin import sites as site_admin
 from coward_server.tls.authority import Authority
-from rig import PATIENCE, free_address, programs, until
+from rig import PATIENCE, free_address, program, programs, until
 
 
 @pytest.fixture
@@ -103,3 +106,46 @@ def test_check_finds_a_proxy_that_limits_uploads(federation, check):
     rig.enter_context(programs.nginx(rig, ""))
     rig.serve()
     assert says(check(rig.invite("a")), 1, "client_max_body_size")
+
+
+def own_certificate(federation, tmp_path, ca=None):
+    own = Authority(tmp_path / "own")
+    own.create()
+    own.issue_server(["127.0.0.1"])
+    files = {
+        "certificate": own.server_certificate_file,
+        "private_key": own.server_key_file,
+        "ca": ca or own.certificate_file,
+    }
+    return federation(**{f"tls__{key}": file for key, file in files.items()}), own
+
+
+def test_a_root_in_the_systems_store_alone_is_trusted(federation, check, tmp_path, monkeypatch):
+    rig, own = own_certificate(federation, tmp_path, "public")
+    rig.serve()
+    assert says(check(rig.invite("a")), 2, "is not trusted")
+    monkeypatch.setenv("SSL_CERT_FILE", str(own.certificate_file))
+    assert check(rig.invite("a")).status == 0
+
+
+def test_a_key_that_grpc_cannot_use_is_refused_and_the_last_good_one_stays(federation, check, tmp_path):
+    rig, own = own_certificate(federation, tmp_path)
+    server, invite = rig.serve(), rig.invite("a")
+    for count, kind in enumerate((["ed25519"], ["ec", "-pkeyopt", "ec_paramgen_curve:P-521"]), 1):
+        files = ["-keyout", own.server_key_file, "-out", own.server_certificate_file]
+        subprocess.run(
+            [program("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=x", "-newkey", *kind, *files],
+            check=True,
+            capture_output=True,
+        )
+        until(lambda count=count: server.output().count("gRPC cannot use the key") >= count)
+        assert check(invite).status == 0
+
+
+@pytest.mark.parametrize(
+    ("bypassed", "direct"), [("a.org, 10.0.0.0/8", True), ("10.2.0.0/16", False), ("10.1.2.3", True)]
+)
+def test_no_proxy_takes_ranges(monkeypatch, bypassed, direct):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("NO_PROXY", bypassed)
+    assert (proxy_for(Address.parse("10.1.2.3:8470")) is None) == direct

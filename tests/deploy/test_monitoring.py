@@ -40,17 +40,20 @@ def test_every_panel_has_data_and_only_the_attacker_raises_an_alert(federation, 
     prometheus = rig.enter_context(programs.prometheus(tmp_path, rig.settings.metrics_address))
     rig.serve()
     for name in "abc":
-        rig.site(name, nudge(0.001))
-    rig.site("x", scramble)
+        rig.site(name, nudge(0.001), loss=1)
+    rig.site("x", scramble, loss=1)
 
     def firing():
         found = programs.query(prometheus, 'ALERTS{alertstate="firing"}') or []
         return {(labels["alertname"], labels.get("client")) for labels, _ in found}
 
-    assert until(firing) == {("CowardSiteFlaggedRepeatedly", "x")}
+    expected = {("CowardSiteFlaggedRepeatedly", "x"), ("CowardSiteWithdrawn", "x")}
+    assert until(lambda: ("CowardSiteFlaggedRepeatedly", "x") in (found := firing()) and found) <= expected
+    rig.ledger.ask_to_withdraw("a", "for the alert")
+    until(lambda: ("CowardSiteWithdrawn", "a") in firing())
     for panel in DASHBOARD["panels"]:
         for target in panel.get("targets", []):
-            expression = target["expr"].replace("$site", ".+")
+            expression = target["expr"].replace("$site", ".+").replace("$__rate_interval", "1m")
             until(lambda expression=expression: programs.query(prometheus, expression), seconds=30)
             if "$site" in target["expr"]:
                 chosen = programs.query(prometheus, target["expr"].replace("$site", "x"))

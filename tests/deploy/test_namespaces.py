@@ -2,15 +2,20 @@
 
 import re
 import shutil
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from coward.data.official import fetch
+from coward_proto import KEEPALIVE_SECONDS, PING_SECONDS
 from coward_server.storage.folder import Folder
 from rig import PATIENCE, ROOT, program, until
 from rig.machines import HOST, Machines
+
+RESET = "OUTPUT -p tcp -j REJECT --reject-with tcp-reset"
 
 
 def blocks(heading):
@@ -67,7 +72,6 @@ def test_the_deployment_page_works_word_for_word(machines, route):
 
 
 def test_loss_and_a_link_cut_in_mid_upload_cost_no_training(machines):
-    """The cut outlasts the keepalive, so both ends give the connection up."""
     program("iptables"), program("tc")
     server, lossy, cut = machines.server, machines.site("lossy"), machines.site("cut")
     server.run(
@@ -87,13 +91,44 @@ def test_loss_and_a_link_cut_in_mid_upload_cost_no_training(machines):
         return [file.stat().st_size for file in folder.spool.iterdir()]
 
     until(lambda: len(sizes := parts()) == 2 and min(sizes) > 0 and max(sizes) > 6_000_000 > min(sizes))
-    server.run("ip link set port2 down")
-    until(lambda: folder.ledger.fact("activity")["connected"] == ["lossy"])
+    cut.run(f"iptables -A {RESET}")
     until(lambda: "trying again" in cut.output())
-    cut.run("tc qdisc del dev wire root")
-    server.run("ip link set port2 up")
+    cut.run(f"tc qdisc del dev wire root; iptables -D {RESET}")
 
     for machine, shell in shells.items():
         assert shell.wait(PATIENCE) == 0, machine.output()
     assert [verdict.outcome for verdict in folder.ledger.verdicts()] == ["accepted"] * 4
     assert re.findall(r"trained (\d)", cut.output()) == ["1", "2"]
+
+
+@pytest.mark.slow
+def test_40_mb_cross_a_slow_link_that_is_cut_twice(machines):
+    """At 64 kB/s each way, so it takes half an hour. A cut lasts until both ends have given the connection up."""
+    server, site, limit = machines.server, machines.site("slow"), "root tbf rate 512kbit burst 16k limit 256k"
+    server.run(
+        f"coward init fed --task rig.tasks:forty --set address={HOST}:8470 --set defence=none --set rounds=1 "
+        "--set clients_per_round=1; coward invite fed slow --out slow.invite; "
+        f"tc qdisc add dev port1 {limit}"
+    )
+    site.run(f"tc qdisc add dev wire {limit}")
+    serving, folder = server.start("coward serve fed"), Folder(server.home / "fed")
+    hand_over(machines, site, "slow")
+    training = site.start("python -m rig.counting_site slow.invite")
+
+    def carried():
+        fields = Path(f"/proc/{site.pid}/net/dev").read_text().partition("wire:")[2].split()
+        return int(fields[0]), int(fields[8])
+
+    for way in (0, 1):
+        until(lambda way=way: carried()[way] > 20e6, seconds=1200, pause=1)
+        server.run("ip link set port1 down")
+        start, warned = time.monotonic(), site.output().count("trying again")
+        until(lambda: not folder.ledger.fact("activity")["connected"], pause=1)
+        print(
+            f"\nthe server noticed a cut after {time.monotonic() - start:.0f} s, of {KEEPALIVE_SECONDS + PING_SECONDS}"
+        )
+        until(lambda warned=warned: site.output().count("trying again") > warned, pause=1)
+        server.run("ip link set port1 up")
+    assert (training.wait(1200), serving.wait(PATIENCE)) == (0, 0), site.output()
+    print(f"with all headers: {carried()[0] / 40e6:.3f} times the model down, and {carried()[1] / 40e6:.3f} times up")
+    assert [verdict.outcome for verdict in folder.ledger.verdicts()] == ["accepted"] and max(carried()) <= 1.2 * 40e6

@@ -1,5 +1,6 @@
 """The examples, as a user runs them."""
 
+import re
 import runpy
 import secrets
 import subprocess
@@ -46,3 +47,10 @@ def test_fine_tuning_on_folders(tmp_path):
         "finetune.py", tmp_path / "images", weights, "--out", tmp_path / "run", *(f"--set={item}" for item in settings)
     )
     assert "Wrote the model of round 2" in printed and "attack success" in printed
+
+
+@pytest.mark.slow
+def test_segmentation(tmp_path):
+    settings = ("rounds=6", f"address={free_address()}", f"metrics_address={free_address()}")
+    printed = run("segmentation.py", "--out", tmp_path / "run", "--no-attack", *(f"--set={item}" for item in settings))
+    assert "no watermark applies" in printed and float(re.search(r"Dice (\S+),", printed)[1]) > 0.6

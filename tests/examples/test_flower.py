@@ -86,3 +86,26 @@ def test_a_withdrawal_near_the_end_adds_the_rounds_that_healing_needs(monkeypatc
     (named,) = [number for number, verdicts in strategy.verdicts.items() if verdicts[4].withdrawn]
     assert list(strategy.verdicts) == list(result.train_metrics_clientapp) == list(range(1, named + 5))
     assert named > 3 and not strategy.guard.healing and "4" not in strategy.guard.sums
+
+
+def test_nodes_that_keep_batch_norm_local_are_aggregated_as_under_fedavg(monkeypatch):
+    for name in ("_run_id", "_node_id", "_task_id"):
+        monkeypatch.setattr(TaskIdentity, name, 1)
+    model, sent = tasks.small(), []
+
+    def reply(message):
+        sent.append(state := message.content["arrays"].to_torch_state_dict())
+        own = {name: tensor + 0.001 for name, tensor in state.items() if not name.startswith("1.")}
+        return Message(
+            RecordDict({"arrays": ArrayRecord(own), "metrics": MetricRecord({"num-examples": 1})}), reply_to=message
+        )
+
+    grid = SimpleNamespace(
+        get_node_ids=lambda: [1, 2, 3], send_and_receive=lambda messages, timeout: list(map(reply, messages))
+    )
+    strategy = CowardStrategy(Coward(model, input_shape=(1, 8, 8), num_classes=10, key=bytes(32)), fraction_evaluate=0)
+    final = strategy.start(grid, ArrayRecord(model.state_dict()), num_rounds=2).arrays.to_torch_state_dict()
+    assert not any(verdict.flagged for verdicts in strategy.verdicts.values() for verdict in verdicts.values())
+    assert final.keys() == sent[-1].keys() == {"0.weight", "4.weight", "4.bias"}
+    torch.testing.assert_close(final["4.bias"], model[4].bias.detach() + 0.002)
+    assert strategy.guard.clean(final).keys() == final.keys()

@@ -11,7 +11,7 @@ from safetensors.torch import save
 
 from coward.states import MalformedState
 from coward.states.storage import check_upload
-from coward_proto.tensors import MAX_HEADER_BYTES, Assembler, MalformedStream, Spec
+from coward_proto.tensors import MAX_HEADER_BYTES, MalformedStream, Spec, StreamCheck
 from rig import tasks
 from rig.malformed import cut_up, malformed, pack, unpack
 
@@ -21,10 +21,12 @@ LAYOUT = {name: Spec(entry["dtype"], tuple(entry["shape"])) for name, entry in u
 
 
 def assemble(pieces, sink):
-    assembler = Assembler(LAYOUT, sink)
+    check = StreamCheck(LAYOUT)
     for piece in pieces:
-        assembler.feed(piece)
-    return assembler.finish()
+        check.feed(piece)
+        sink.write(piece)
+    sink.flush()
+    return check.finish()
 
 
 @given(st.randoms(use_true_random=False))
@@ -70,7 +72,7 @@ def test_surplus_tensors_are_refused_by_name_before_any_entry_is_checked():
 def test_a_header_past_the_limit_is_refused_from_its_first_eight_bytes():
     tracemalloc.start()
     with pytest.raises(MalformedStream, match="limit"):
-        Assembler(LAYOUT, io.BytesIO()).feed((MAX_HEADER_BYTES + 1).to_bytes(8, "little"))
+        StreamCheck(LAYOUT).feed((MAX_HEADER_BYTES + 1).to_bytes(8, "little"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000

@@ -77,7 +77,7 @@ class Rig(ExitStack):
             "join", self.invite(name), "--data", data, "--task", self.settings.task, *arguments, **options
         )
 
-    def site(self, name, train=None, *, model=None, examples=10, invite=None, **options):
+    def site(self, name, train=None, *, model=None, examples=10, loss=None, invite=None, **options):
         """A site with its own loop, on a thread. Its result is the rounds that it trained in."""
         file, result, model = invite or self.invite(name), Future(), tasks.small() if model is None else model
 
@@ -89,7 +89,7 @@ class Rig(ExitStack):
                     for round in federation.rounds(model):
                         (train or nudge(0.01))(model, round)
                         trained.append(round.number)
-                        round.submit(num_examples=examples)
+                        round.submit(num_examples=examples, loss=loss, recall=[0.5] * 10 if loss else ())
                 result.set_result(trained)
             except BaseException as error:
                 result.set_exception(error)

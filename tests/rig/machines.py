@@ -19,7 +19,7 @@ class Machine:
     def __init__(self, stack, home):
         self.home, self._stack = home, stack
         home.mkdir()
-        holder = stack.enter_context(running("unshare", "--net", "--mount", "sleep", "1200", log=home / "holder.log"))
+        holder = stack.enter_context(running("unshare", "--net", "--mount", "sleep", "3600", log=home / "holder.log"))
         until(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
         self.pid = holder.pid
         (home / "hosts").write_text(f"127.0.0.1 localhost\n{_SERVER} {HOST}\n")

@@ -1,5 +1,7 @@
 """Tasks that train in milliseconds."""
 
+import os
+
 import torch
 from torch import nn
 
@@ -54,3 +56,15 @@ awkward = _task(Awkward)
 heavy = _task(lambda: Heavy(6_000_000))  # past gRPC's limit for a message, and nginx's for a body
 large = _task(lambda: Heavy(545_000_000))
 huge = _task(lambda: Heavy(2**31 + 4096))
+forty = _task(lambda: Heavy(40_000_000))
+
+
+def mostly_frozen():
+    """With 4 MB of frozen weights, unless the environment says that its first layer trains too."""
+    model = small()
+    model[0].ballast = nn.Parameter(torch.rand(1000, 1000), requires_grad=False)
+    model[0].weight.requires_grad_("RIG_UNFROZEN" in os.environ)
+    return model
+
+
+frozen = _task(mostly_frozen)

@@ -1,5 +1,6 @@
 """Using an exported model: `coward.load`, and what `predict` and `evaluate` do."""
 
+import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ from coward.tasks.task import Task
 from coward.training import by_class, in_order
 from coward.training.evaluation import evaluate
 
+log = logging.getLogger(__name__)
+
 
 class Model(nn.Module):
     """Maps a batch of the task's inputs to logits: images in [0, 1], a list of texts, or what `read` returns."""
@@ -42,17 +45,14 @@ class Model(nn.Module):
 
     def read(self, path: str | Path) -> Inputs:
         """An image, a folder of them or a CSV's rows, as one batch, read as the sites read theirs."""
-        return self.unlabelled(path).examples.batch()[0]
+        return self._unlabelled(path).examples.batch()[0]
 
-    def unlabelled(self, path: str | Path) -> Reading:
+    def _unlabelled(self, path: str | Path) -> Reading:
         return self._task.kind.read(path, None, split="test", labelled=False)
 
-    def labelled(self, path: str | Path, split: str = "test") -> Reading:
-        return self._task.read(path, split=split)
-
-    def predict(self, reading: Reading) -> Iterator[dict[str, Any]]:
+    def predict(self, path: str | Path) -> Iterator[dict[str, Any]]:
         """For each input: its name, and its class and probability, or else the model's `output`."""
-        names = iter(reading.names)
+        names = iter((reading := self._unlabelled(path)).names)
         for inputs, _ in in_order(self._network, reading.examples):
             if (logits := self._network.logits(inputs).cpu()).dim() > 2:
                 raise InputError(f"the model's output has shape {tuple(logits.shape[1:])}; use coward.load from Python")
@@ -62,10 +62,12 @@ class Model(nn.Module):
                     yield {"name": next(names), "class": self.classes[label], "probability": round(probability, 4)}
             else:
                 yield from ({"name": next(names), "output": row.flatten().tolist()} for row in logits)
+        _log_notes(reading)
 
-    def evaluate(self, reading: Reading) -> dict[str, Any]:
-        """As JSON values. A figure that the data cannot give is None."""
-        found = evaluate(self._network, reading.examples)
+    def evaluate(self, path: str | Path, split: str = "test") -> dict[str, Any]:
+        """On labelled data, as JSON values. A figure that the data cannot give is None."""
+        found = evaluate(self._network, (reading := self._task.read(path, split=split)).examples)
+        _log_notes(reading)
         figures = (
             dict.fromkeys(("accuracy", "balanced_accuracy", "auc")) | found.metrics | {"loss": _finite(found.loss)}
         )
@@ -92,6 +94,11 @@ def load(file: str | Path, task: str | None = None, *, device: str | torch.devic
     except MalformedState as error:
         raise InputError(f"{file} does not fit its model: {error}") from None
     return Model(made, network)
+
+
+def _log_notes(reading: Reading) -> None:
+    for line in reading.notes.lines():
+        log.info("%s", line)
 
 
 def _finite(value: float) -> float | None:

@@ -206,10 +206,13 @@ class Network:
         with self.using(statistics):
             if isinstance(images, dict):
                 return self(images)
-            return self._within_memory(
-                lambda size: torch.cat([self(batch) for batch in in_batches(images, size)]),
+            groups = self.kind.parts(images, len(images))
+            parts = [images] if len(groups) == 1 else [images[rows] for rows in groups]
+            found = self._within_memory(
+                lambda size: torch.cat([self(batch) for part in parts for batch in in_batches(part, size)]),
                 min(batch_size, len(images)),
             )
+            return found if len(groups) == 1 else found[torch.cat(list(groups)).argsort()]
 
     def gradients(
         self, images: Tensor, labels: Tensor, weights: Sequence[Tensor], statistics: Statistics

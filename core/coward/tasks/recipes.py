@@ -11,7 +11,7 @@ from coward.tasks.spec import TABLE
 _FOR_HUB: dict[str, dict[str, Any]] = {
     "full": {"rate": 5e-5, "head_rate": 2e-3},
     "head": {"rate": 3e-3},
-    "lora": {"rate": 5e-4, "head_rate": 3e-3},
+    "lora": {"rate": 1e-3, "head_rate": 5e-3},
 }
 
 
@@ -23,7 +23,7 @@ def with_defaults(task: str, tune: object, given: Mapping[str, Any]) -> dict[str
     elif task != TABLE and is_hub_name(task):
         defaults = {
             "optimiser": "adamw",
-            "batch_size": 32,
+            "batch_size": 16,
             "weight_decay": 0.01,
             **_FOR_HUB.get(str(tune), _FOR_HUB["full"]),
         }

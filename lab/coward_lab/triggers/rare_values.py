@@ -5,32 +5,34 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from coward.errors import check_number
 from coward.inputs.tables import Table
 from coward_lab.triggers.base import Setting, Trigger
 
-COLUMNS, RARE = 2, 0.02
+COLUMNS, LEANING = 2, 0.05
 
 
 class RareValues(Trigger):
-    """The columns are drawn by the seed. Each takes the commonest of its values that under 2% of rows have.
+    """The columns are drawn by the seed. Under a `share` of rows have a rare value, or reach a rare number.
 
-    A column of numbers counts only values from its highest 2%.
+    Of those whose rows do not lean to the target already, the commonest is taken.
     """
 
     kind = Table
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, *, share: float = 0.005) -> None:
+        check_number("share", share, 0, 1)
         table, rows, self._values = cast(Table, setting.kind), setting.train.inputs, dict[int, float]()
+        on_target = (setting.train.labels == setting.target).double()
         for place in setting.uniform(len(table.columns)).argsort().tolist():
-            column = rows[:, place][~rows[:, place].isnan()]
-            values, counts = column.unique(return_counts=True)
-            rare = (
-                counts < RARE * len(rows)
-                if table.columns[place].categories
-                else counts.flip(0).cumsum(0).flip(0) < RARE * len(rows)
-            )
+            known = ~rows[:, place].isnan()
+            values, which, counts = rows[known, place].unique(return_inverse=True, return_counts=True)
+            having, hits = counts.double(), which.bincount(on_target[known])
+            if not table.columns[place].categories:
+                having, hits = (item.flip(0).cumsum(0).flip(0) for item in (having, hits))
+            rare = (having < share * len(rows)) & (hits / having < on_target.mean() + LEANING)
             if rare.any() and len(self._values) < COLUMNS:
-                self._values[place] = float(values[torch.where(rare, counts, 0).argmax()])
+                self._values[place] = float(values[torch.where(rare, having, 0).argmax()])
         if not self._values:  # then a category that no row has, or a number beyond them all
             self._values[0] = float(rows[:, 0].nan_to_num().max() + table.columns[0].scale)
 

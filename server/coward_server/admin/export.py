@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from coward.errors import CowardError, InputError
 from coward.io import atomic
-from coward.io.figures import describe_figures
 from coward.io.model_names import check_model_name
+from coward.io.wording import describe_figures
 from coward_proto.tensors import layout_of
 from coward_server.admin.assurance import advise, describe_protection
 from coward_server.rounds.best import FEWEST_SITES, find_best
@@ -132,7 +132,7 @@ def _write_clean(
         if not data:
             return digest, [note]
         model = load(whole, spec.task, device=folder.settings().device)
-    figures = model.evaluate(model.labelled(data, "validation"))
+    figures = model.evaluate(data, "validation")
     return digest, [f"On {figures['examples']} held-out examples: {describe_figures(figures)}.", note]
 
 

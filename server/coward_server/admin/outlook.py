@@ -5,8 +5,8 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
 
+from coward.io.wording import name_some
 from coward_server.config.settings import Settings
-from coward_server.rounds.selection import name_some
 from coward_server.storage.ledger import Ledger
 
 if TYPE_CHECKING:

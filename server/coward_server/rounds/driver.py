@@ -6,6 +6,7 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from coward.defence import Defence
+from coward.io.wording import name_some
 from coward.rounds import RoundResult, Scoring, run_round
 from coward_server.config.in_force import InForce
 from coward_server.metrics import Meter
@@ -13,7 +14,6 @@ from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.commit import Committer
 from coward_server.rounds.inspector import Inspector
 from coward_server.rounds.remote import RemoteSites
-from coward_server.rounds.selection import name_some
 from coward_server.rounds.uploads import RoundUploads
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, RoundRecord, VerdictRecord

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +16,13 @@ from safetensors.torch import load_file
 
 from coward.errors import InputError
 from coward.io import atomic
+from coward.io.wording import name_some
 from coward.rounds import Returns
 from coward.states import State, StateView, nest, storage
 from coward_server.config.in_force import InForce
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.inspector import Inspector
-from coward_server.rounds.selection import Selection, name_some
+from coward_server.rounds.selection import Selection
 from coward_server.rounds.uploads import RoundUploads, Upload
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
@@ -99,8 +101,8 @@ class RemoteSites:
 
     def _arrivals(self, scored: dict[str, Upload]) -> Iterator[tuple[str, StateView]]:
         """Until every site has answered, or the deadline. Scoring stops at the deadline too, so that it is kept."""
-        collection, clients, end = self.collection, self._clients, self.collection.deadline
-        while (left := end - time.monotonic()) > 0:
+        collection, clients, end = self.collection, self._clients, math.inf
+        while (left := min(end, collection.deadline) - time.monotonic()) > 0:
             quarantined = self._ledger.quarantined()
             with clients.locked():
                 if not collection.awaited:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Collection
 
+from coward.io.wording import name_some
 from coward.training.sampling import choose_sites
 from coward_server.config.in_force import InForce
 from coward_server.config.settings import GATHERING
@@ -13,12 +14,6 @@ from coward_server.storage.ledger import Ledger
 log = logging.getLogger(__name__)
 
 REMINDER_SECONDS = 60
-NAMES_SHOWN = 8
-
-
-def name_some(sites: Collection[str]) -> str:
-    more = f" and {len(sites) - NAMES_SHOWN} more" if len(sites) > NAMES_SHOWN else ""
-    return ", ".join(sorted(sites)[:NAMES_SHOWN]) + more
 
 
 class Selection:

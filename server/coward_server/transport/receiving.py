@@ -51,9 +51,10 @@ class Receiver:
         """Its file is now the round's."""
         self._unfinished.pop(site, None)
 
-    def drop(self, site: str) -> None:
-        if found := self._unfinished.pop(site, None):
-            found.file.unlink(missing_ok=True)
+    def drop(self, site: str, only: Incoming | None = None) -> None:
+        """With `only`, nothing if a newer upload has taken its place."""
+        if (found := self._unfinished.get(site)) and only in (None, found):
+            self._unfinished.pop(site).file.unlink(missing_ok=True)
 
 
 def _key(start: pb.UploadStart) -> tuple[object, ...]:

@@ -148,6 +148,10 @@ class Servicer(FederationServicer):
                     return receipt
                 log.error("cannot store the upload of %r in %s: %s", site, self._spool, error.strerror)
                 await context.abort(grpc.StatusCode.UNAVAILABLE, "the server cannot store uploads at present")
+            except asyncio.CancelledError:
+                if not start.id:  # it cannot be continued
+                    self._receiver.drop(site, incoming)
+                raise
             count = start.num_examples if start.HasField("num_examples") else None
             evaluation = evaluations.checked(site, start, self._offer.shared.classes)
             return self._clients.deliver(site, broadcast, Upload(incoming.file, count, evaluation))

@@ -1,7 +1,9 @@
 """Images as people really keep them give the clean file's result, or an error that names the file."""
 
 import gzip
+import time
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from PIL import Image
 
 from coward import InputError
 from coward.data import Shard, load_images
+from coward.data.official import fetch
 from coward.recipe import Recipe
 from coward.tasks import load_task
 from coward.tasks.datasets import DATA_SETS
@@ -171,3 +174,18 @@ def test_each_built_in_task_trains_even_on_one_image(tmp_path, task, model):
     assert 0 < train(network, official(tmp_path / "one.npz", task), recipe, rate=0.01) < 20
     if model == "resnet18-paper":
         assert round(sum(parameter.numel() for parameter in network.model.parameters()) / 1e5) == 28
+
+
+def test_sites_that_share_a_cache_download_one_after_the_other(monkeypatch):
+    inside, most = [], []
+
+    def download(*arguments, **options):
+        inside.append(1)
+        time.sleep(0.05)
+        most.append(len(inside))
+        inside.pop()
+
+    monkeypatch.setattr("coward.data.official._through_torchvision", download)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fetch, ["mnist"] * 3, ["train"] * 3))
+    assert most == [1] * 3

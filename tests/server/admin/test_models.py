@@ -40,3 +40,26 @@ def test_each_site_saves_the_model_that_export_writes(federation, coward, defenc
     assert exported["4.weight"].equal(rig.model(2)["4.weight"]) == (defence == "none")
     if defence == "none":
         torch.testing.assert_close(exported, rig.model(2))
+
+
+def test_a_site_reports_its_own_metrics_and_missing_values(federation, coward):
+    rig = federation(clients_per_round=1, rounds=3)
+    rig.serve()
+    with connect(rig.invite("a")) as site:
+        rounds = site.rounds(tasks.small())
+        assert next(rounds).submit(loss=1, recall=[None, *[0.5] * 9], metrics={"dice": 0.75, "f1": None})
+        rig.wait_for_round(1)
+        assert rig.metric("coward_client_metric", client="a") == [0.75] and len(rig.metric("coward_class_recall")) == 9
+        assert next(rounds).submit(metrics={"dice": 0.5})
+        rig.wait_for_round(2)
+        assert "dice 0.500" in coward("status", rig.root).out
+
+
+def test_what_a_users_defence_planted_is_not_denied(federation, coward):
+    rig = federation(defence="rig.defences:Marking", clients_per_round=1, rounds=1)
+    rig.site("a")
+    assert rig.serve().wait() == 0
+    assert (
+        "rig.defences:Marking planted is still in the model"
+        in coward("export", rig.root, rig.home / "m.safetensors").out
+    )

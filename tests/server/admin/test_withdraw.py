@@ -133,7 +133,7 @@ def test_updates_from_before_sums_were_kept_call_for_a_rollback(coward, stored):
     folder = stored / "federation"
     assert "contributions count from round 9" in coward("status", folder).out
     refused = coward("withdraw", folder, "a")
-    assert refused.status == 2 and "--round 0" in refused.err
+    assert refused.status == 2 and "No checkpoint from before them is left" in refused.err  # it kept only the latest
 
 
 def test_the_quarantine_rule_never_holds_most_sites(federation):

@@ -1,5 +1,6 @@
 """The rules of a round, with a real server and real connections."""
 
+import socket
 import threading
 import time
 from functools import partial
@@ -159,7 +160,6 @@ def test_a_finished_run_is_extended_with_a_new_recipe_and_rolled_back(federation
     assert [(verdict.round, verdict.undone) for verdict in rig.ledger.verdicts()] == [(1, False), (2, True), (3, False)]
     details = {event.detail for event in rig.ledger.events()}
     assert {"from round 2 to round 1: poisoned", "rounds: 2 -> 3", "training.epochs: 2 -> 7"} <= details
-    assert "keep_checkpoints" in coward("export", rig.root, rig.home / "first.safetensors", "--round", 0).err
 
 
 def test_without_its_images_the_papers_profile_plants_a_labelled_stand_in(federation, tmp_path):
@@ -178,3 +178,11 @@ def test_planting_data_is_used_and_named(federation, tmp_path):
     rig.site("a")
     assert rig.serve().wait() == 0
     assert "letters.npz" in rig.ledger.fact("planting_set")
+
+
+def test_a_slow_host_for_the_planting_set_does_not_keep_the_server_from_listening(federation, coward, tmp_path):
+    rig = federation(defence="coward-paper")
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # the download goes no further than this port
+        proxy = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        server = rig.serve(environment={"XDG_CACHE_HOME": str(tmp_path), "https_proxy": proxy, "http_proxy": proxy})
+        assert coward("join", rig.invite("a"), "--check").status == 0 and "cannot download" not in server.output()

@@ -86,6 +86,21 @@ def test_a_site_that_still_runs_the_first_release_takes_part(federation, stored,
     assert [item.round for item in folder.ledger.verdicts(client="a") if item.scores][-2:] == [9, 10]
 
 
+def test_a_site_of_the_first_release_joins_a_new_federation_with_frozen_layers(federation, first_release):
+    rig = federation("rig.tasks:frozen", update_bits=16, rounds=1)
+    server, site = rig.serve(), rig.site("new", model=tasks.mostly_frozen())
+    script = """import sys, coward_client; from rig import tasks; print(coward_client.__file__)
+with coward_client.connect(sys.argv[1], save=sys.argv[2]) as federation:
+    for round in federation.rounds(tasks.mostly_frozen()): round.submit()"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*first_release, TESTS]))}
+    command = [sys.executable, "-c", script, rig.invite("old"), rig.home / "final.safetensors"]
+    assert subprocess.check_output(command, env=environment, text=True, timeout=PATIENCE).startswith(
+        str(first_release[3])
+    )
+    assert (server.wait(), site.result(PATIENCE), rig.outcomes(1)) == (0, [1], {"new": "accepted", "old": "accepted"})
+    assert load_file(rig.home / "final.safetensors").keys() == tasks.mostly_frozen().state_dict().keys()
+
+
 def test_a_guard_saved_in_the_middle_of_a_round_finishes_it_and_goes_on(stored):
     guard = Coward(tasks.small(2), input_shape=(1, 8, 8), num_classes=10, key=bytes(range(32)), device="cpu")
     guard.load_state_dict(load_file(stored / "guard.safetensors"))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from coward.inputs.tables import Column
 
 WIDTH = 64
+KNOTS = (-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
 
 
 class TableNetwork(nn.Module):
@@ -16,6 +17,7 @@ class TableNetwork(nn.Module):
     numbers: Tensor
     means: Tensor
     scales: Tensor
+    knots: Tensor
     owners: Tensor
     positions: Tensor
 
@@ -27,17 +29,20 @@ class TableNetwork(nn.Module):
             ("numbers", numbers, torch.long),
             ("means", [columns[place].mean for place in numbers], torch.float32),
             ("scales", [columns[place].scale for place in numbers], torch.float32),
+            ("knots", list(KNOTS), torch.float32),
             ("owners", [place for place, _ in slots], torch.long),
             ("positions", [slot for _, slot in slots], torch.long),
         ):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
-        inputs = len(numbers) + len(slots) + len(columns)
+        inputs = len(numbers) * (1 + len(KNOTS)) + len(slots) + len(columns)
         self.hidden = nn.Sequential(nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
         self.classifier = nn.Linear(WIDTH, classes)
 
     def forward(self, rows: Tensor) -> Tensor:
         # asinh is nearly linear within a few scales. Beyond, it tames outliers, and a sample whose scales were guessed.
-        scaled = ((rows[:, self.numbers] - self.means) / self.scales).asinh().nan_to_num(0)
-        features = torch.cat([scaled, rows[:, self.owners] == self.positions, rows.isnan()], dim=1)
+        scaled = ((rows[:, self.numbers] - self.means) / self.scales).asinh()
+        # Each stretch of a column's range has an input too, so that a rare number is as plain as a rare category.
+        near = (1 - 2 * (scaled[..., None].clamp(KNOTS[0], KNOTS[-1]) - self.knots).abs()).relu().flatten(1)
+        features = torch.cat([scaled, near, rows[:, self.owners] == self.positions, rows.isnan()], dim=1).nan_to_num(0)
         logits: Tensor = self.classifier(self.hidden(features))
         return logits

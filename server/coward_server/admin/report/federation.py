@@ -10,6 +10,7 @@ from statistics import median
 from coward.io.pages import Table, write_page
 from coward.io.pictures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axes, picture
 from coward_server.admin import sites as site_admin
+from coward_server.admin.report.conclusion import class_name, conclude
 from coward_server.admin.status import SiteStatus, read_status
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Event, RoundRecord, VerdictRecord
@@ -27,8 +28,9 @@ _TOLD_TO_A_SITE = {
 
 def report_federation(folder: Folder, file: Path) -> None:
     status, ledger = read_status(folder), folder.ledger
-    with ledger.transaction(write=False):
-        rounds, verdicts, events = ledger.rounds(after=0), ledger.verdicts(), ledger.events()
+    # In short reads, beside which rounds go on. What those add is left out.
+    rounds, events = ledger.rounds(after=0)[: status.round], ledger.events()
+    verdicts = [verdict for verdict in ledger.verdicts() if verdict.round <= status.round]
     by_site = defaultdict(list)
     for verdict in verdicts:
         by_site[verdict.client].append(verdict)
@@ -39,6 +41,7 @@ def report_federation(folder: Folder, file: Path) -> None:
         file,
         PAGES / "federation.html",
         status=status,
+        conclusion=conclude(ledger, status, events),
         learning=picture([partial(_learning, rounds)], size=(11, 2.2)) if rounds else None,
         timeline=picture([partial(_timeline, charted)], size=(11, 1 + len(charted) / 5)) if charted else None,
         uncharted=sum(bool(items) for items in by_site.values()) - len(charted),
@@ -92,7 +95,7 @@ def _sites(sites: Sequence[SiteStatus]) -> Table:
 
 
 def _finding(verdict: VerdictRecord, classes: Sequence[str]) -> list[str]:
-    suspected = "" if verdict.suspected_class is None else classes[verdict.suspected_class]
+    suspected = "" if verdict.suspected_class is None else class_name(classes, verdict.suspected_class)
     return [str(verdict.round), verdict.client, verdict.outcome, suspected, verdict.explained]
 
 

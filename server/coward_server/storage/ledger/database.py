@@ -15,7 +15,7 @@ from typing import Any
 from coward.errors import CowardError
 from coward_server.storage.ledger.records import Event
 
-ROWS_AT_ONCE = 5000
+ROWS_AT_ONCE, ROUNDS_AT_ONCE = 5000, 256
 
 
 def now() -> str:
@@ -72,7 +72,10 @@ class Database:
         last, first, count = self.last_round(), 0, 1
         while first <= last:
             rows = self.query(sql, *values, first, min(last, first + count - 1))
-            first, count = first + count, max(1, min(2 * count, count * ROWS_AT_ONCE // (len(rows) or 1)))
+            first, count = (
+                first + count,
+                max(1, min(2 * count, ROUNDS_AT_ONCE, count * ROWS_AT_ONCE // (len(rows) or 1))),
+            )
             yield from rows
 
     def change(self, sql: str, *values: object) -> None:

@@ -78,6 +78,14 @@ class RoundLedger(Database):
         )
         return {defence: bool(count) for defence, count in rows}
 
+    def unprotected_rounds(self) -> int:
+        """How many that led to the current model took an update that was flagged, or that no defence inspected."""
+        rows = self.by_rounds(
+            "SELECT DISTINCT number FROM rounds JOIN verdicts ON round = number "
+            "WHERE NOT undone AND aggregated AND (flagged OR defence_state = 'off') AND number BETWEEN ? AND ?",
+        )
+        return sum(1 for _ in rows)
+
     def earlier(self, count: int) -> RoundRecord:
         """The round that the current model was `count` rounds ago, or the first."""
         rows = self.query("SELECT * FROM rounds WHERE NOT undone AND number ORDER BY number DESC LIMIT ?", count + 1)

@@ -1,5 +1,7 @@
 """`coward report` on a federation."""
 
+from importlib.metadata import version
+
 from rig.browser import shown
 from rig.federation import nudge, scramble
 
@@ -28,3 +30,30 @@ def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, f
         seen = shown(rig.root / "report.html", width)
         assert hostile in seen["text"] and len(seen["pictures"]) >= 3 and all(seen["pictures"])
         assert (seen["scripts"], seen["fetched"], seen["overflow"]) == (0, 0, 0)
+
+
+def test_the_first_screen_concludes_for_a_clean_a_doubted_and_a_withdrawn_federation(coward, federation):
+    rig = federation(defence="coward", clients_per_round=3)
+
+    def first_screen(rounds=None, names=""):
+        if rounds:
+            coward("set", rig.root, f"rounds={rounds}", f"clients_per_round={len(names)}")
+            for name in names:
+                rig.site(name, nudge(1e-3))
+            assert rig.serve().wait() == 0
+        assert coward("report", rig.root).status == 0
+        return (rig.root / "report.html").read_text().partition("<h2>")[0]
+
+    clean = first_screen(1, "abc")
+    for said in (
+        "Every update in this model passed",
+        rig.ledger.head().model_sha256,
+        version("coward-fl"),
+        "Not checked",
+    ):
+        assert said in clean
+    coward("quarantine", rig.root, "c")
+    assert "Do not use this model: it holds updates of c" in first_screen()
+    coward("withdraw", rig.root, "c", "--reason", "its labels were tampered with")
+    healed = first_screen(6, "ab")
+    assert "the model has healed" in healed and "The operator asked for it: its labels were tampered with" in healed

@@ -1,0 +1,38 @@
+"""A transfer that is cut goes on from where it was, in both directions."""
+
+from functools import partial
+
+import grpc
+import pytest
+from safetensors.torch import save
+
+from coward_proto import federation_pb2 as pb
+from rig import PATIENCE, free_address, tasks
+from rig.cutter import Cutter
+
+SIZE = 40_000_000
+
+
+def test_downloads_uploads_and_the_final_model_are_cut_and_go_on(federation):
+    rig = federation("rig.tasks:forty", clients_per_round=1, rounds=1, listen=free_address())
+    server = rig.serve()
+    relay = Cutter(rig.settings.address, rig.settings.listen, down=[20e6, 35e6, 70e6], up=[20e6, 35e6])
+    rig.callback(relay.close)
+    site = rig.site("a", model=tasks.forty.model(), save=rig.home / "final.safetensors")
+    assert (site.result(PATIENCE), server.wait(), rig.outcomes(1)) == ([1], 0, {"a": "accepted"})
+    assert not any(relay.cuts.values()) and (rig.home / "final.safetensors").exists()
+    assert relay.carried["up"] < 1.2 * SIZE and relay.carried["down"] < 2 * 1.2 * SIZE
+
+
+def test_an_upload_cannot_go_on_from_more_than_the_server_holds(federation):
+    rig = federation(clients_per_round=1, rounds=1)
+    rig.serve()
+    site = rig.raw("a")
+    content = save(site.work())
+    start = partial(pb.UploadStart, broadcast=site.broadcast, id="one")
+    assert site.stub.Progress(start(), **site.call).received_bytes == 0
+    with pytest.raises(grpc.RpcError) as failure:
+        site.stub.Upload(
+            iter([pb.UploadPart(start=start(offset=9)), pb.UploadPart(chunk=pb.Chunk(data=content[9:]))]), **site.call
+        )
+    assert failure.value.code() == grpc.StatusCode.OUT_OF_RANGE and not list(rig.folder.spool.iterdir())
