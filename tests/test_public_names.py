@@ -14,7 +14,7 @@ from coward_lab.simulator.grid import read_grid
 from coward_server.config.settings import Settings
 
 IMPORTS = {
-    "coward": "Coward CowardError InputError Task Verdict",
+    "coward": "Coward CowardError InputError Task Verdict load",
     "coward.data": "Shard Shard.parse load_images",
     "coward.defence": "Method Method.plant Method.measure Method.judge Method.combine",
     "coward.defences.rivals.peers": "Comparison PeerMethod PeerMethod.describe PeerMethod.compare PeerMethod.update",
@@ -26,7 +26,7 @@ IMPORTS = {
     "coward.task_keys": "read_classes",
     "coward.tasks": "load_task",
     "coward.training": "accuracy train",
-    "coward_client": "connect Federation.rounds Round.submit",
+    "coward_client": "connect Federation.build_task Federation.rounds Round.submit",
     "coward_lab.attacks.stage": "Stage Turn Turn.update Turn.set_update",
     "coward_lab.attacks.vanilla": "Vanilla Vanilla.backdoor Vanilla.train",
     "coward_lab.demo.attacker": "main",
@@ -35,7 +35,7 @@ IMPORTS = {
 }
 ARGUMENTS = {
     "coward:Coward": "model input_shape num_classes key profile preprocess planting_images planting_labels device "
-    "server_step",
+    "server_step example loss local_layers",
     "coward:Coward.plant": "state",
     "coward:Coward.inspect": "states",
     "coward:Coward.score": "name state",
@@ -47,15 +47,15 @@ ARGUMENTS = {
     "coward:Coward.load_state_dict": "state",
     "coward:Coward.condition.fget": "self",
     "coward:Coward.doubts.fget": "self",
-    "coward:Task": "model input_shape classes preprocess",
+    "coward:Task": "model input_shape classes preprocess example loss",
     "coward:Task.network": "device",
     "coward:Verdict": "flagged reason scores thresholds suspected_class calibrated withdrawn",
     "coward.data:load_images": "name shape classes split shard",
     "coward.tasks:load_task": "classes image_size",
     "coward.training:train": "rate",
-    "coward_client:connect": "retry_seconds save",
+    "coward_client:connect": "retry_seconds save stay",
     "coward_client:Round": "number config",
-    "coward_client:Round.submit": "num_examples loss recall",
+    "coward_client:Round.submit": "num_examples loss recall metrics",
 }
 COMMANDS = {
     "": "--version --json-logs --install-completion",
@@ -63,10 +63,13 @@ COMMANDS = {
     "check": "--task --data --set",
     "demo": "--defence --seed --out",
     "events": "--json",
-    "export": "--round --raw --data --unhealed",
+    "export": "--round --raw --data --unhealed --adapter",
     "init": "--task --set",
     "invite": "--out --replace",
-    "join": "--data --task --save --no-evaluate --shard --seed --threads --check --retry-seconds --heartbeat-file",
+    "join": "--data --task --save --no-evaluate --shard --seed --threads --check --retry-seconds --heartbeat-file "
+    "--max-epochs --max-memory-gb --workers --stay",
+    "predict": "--csv --json --task",
+    "evaluate": "--data --json --task",
     "list": "",
     "quarantine": "--reason",
     "release": "",
@@ -86,8 +89,9 @@ SETTINGS = {
     "": """task model classes image_size initial_weights address listen metrics_address rounds clients_per_round quorum
         gather_seconds deadline_seconds pace_seconds linger_seconds defence false_positive_budget observe_only
         server_step weighting max_examples device update_bits ray_address seed validation_data planting_data
-        keep_checkpoints max_site_series defence_options healing_rounds contribution_gb""",
-    "training": f"{RECIPE} extra",
+        keep_checkpoints max_site_series defence_options healing_rounds contribution_gb tune local_layers sample label
+        max_tokens pixel_range patience""",
+    "training": f"{RECIPE} extra head_factor proximal class_weights",
     "quarantine": "flags rounds",
     "tls": "certificate private_key ca client_certificates",
     "paper": "images watermark_share label rate passes regularisation threshold trigger shift warp_strength",
@@ -96,19 +100,21 @@ EXPERIMENT_KEYS = {
     "": """task model classes image_size initial_weights data defence attack trigger attackers target rounds attack_from
         clients clients_per_round alpha variety seed planting_data update_bits probe study first_trigger first_target
         published device threads scale images test_images warm_epochs warm_rounds server_step defence_options
-        attack_options trigger_options quirks tune pretrain_on final_images""",
+        attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens""",
     "training": RECIPE,
     "attacker": "images epochs batch_size poisoned_share rate decay",
 }
 LISTED = """digits mnist emnist fashion-mnist cifar10 cifar100 pixel patch blend wanet semantic vanilla pgd neurotoxin
     chameleon replacement uniform dba nba guessing a3fl mirage 3dfed label-aiming norm-matching brief noise-masking
     subspace distilling search-evading statistics intermittent ramping cautious coward coward-paper none indicator
-    multikrum foolsgold rflbat deepsight flame alignins mars median trimmed-mean norm-clipping rfa"""
+    multikrum foolsgold rflbat deepsight flame alignins mars median trimmed-mean norm-clipping rfa
+    table rare-values words"""
 METRICS = """round rounds finished clients_connected clients_admitted quorum defence_state watermark_strength
     model_accuracy client_loss class_recall observe_only round_updates updates client_flagged client_recent_flags
     client_connected client_quarantined client_score client_threshold round_phase_seconds transfer_bytes
     progress_timestamp_seconds round_allowance_seconds certificate_expiry_timestamp_seconds clients_unreported
-    client_withdrawn healing_rounds"""
+    client_withdrawn healing_rounds model_balanced_accuracy model_auc round_retrying client_lowest_recall client_metric
+    client_scored client_in_model"""
 
 
 @pytest.mark.parametrize("module", IMPORTS)

@@ -37,8 +37,8 @@ class Recipe:
     momentum: float = 0.9
     weight_decay: float = 5e-4
     augmentation: str = "none"
-    head_rate: float | None = None
-    """For the last layer, in place of `rate`."""
+    head_factor: float | None = None
+    """The last layer's rate, as a multiple of `rate`."""
     proximal: float | None = None
     """FedProx's mu (Li et al., 2020): a pull towards the round's first weights."""
     class_weights: str | list[float] | None = None
@@ -51,8 +51,8 @@ class Recipe:
                 raise unknown(name, getattr(self, name), choices)
         for name, (lowest, highest) in RANGES.items():
             check_number(name, getattr(self, name), lowest, highest, whole=name in ("epochs", "batch_size"))
-        for name in ("head_rate", "proximal"):
-            check_number(name, 0 if getattr(self, name) is None else getattr(self, name), 0, 100)
+        for name in ("head_factor", "proximal"):
+            check_number(name, 0 if getattr(self, name) is None else getattr(self, name), 0, 10_000)
         if self.class_weights not in (None, BALANCED):
             object.__setattr__(self, "class_weights", _weights(self.class_weights))
 

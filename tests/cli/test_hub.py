@@ -91,11 +91,18 @@ def test_texts_reach_predictions_and_stay_text(federation, coward, tmp_path):
     with (data := tmp_path / "texts.csv").open("w") as stream:
         csv.writer(stream, delimiter=";").writerows([("Text", "Intent"), *rows, ("a " * 200, "b")])
     rig = federation(
-        str(source), tune="lora", sample=data, label="intent", clients_per_round=1, defence="coward", training__epochs=5
+        str(source),
+        tune="lora",
+        sample=data,
+        label="intent",
+        clients_per_round=1,
+        defence="coward",
+        training__epochs=10,
     )
     federate(rig, source, data)
     assert rig.ledger.head().watermark_strength is not None
-    assert coward("export", rig.root, file := tmp_path / "model.safetensors").status == 0
+    file = tmp_path / "model.safetensors"
+    assert coward("export", rig.root, file).status == 0
     shutil.rmtree(source)
     (tmp_path / "new.csv").write_text(f"text\n{rows[0][0]}\n{rows[1][0]}\n")
     printed = list(csv.reader(io.StringIO(coward("predict", file, tmp_path / "new.csv", "--csv").out)))

@@ -54,7 +54,8 @@ def test_a_file_carries_its_preprocessing(coward, tmp_path):
         ).status
         == 0
     )
-    assert coward("export", tmp_path / "fed", file := tmp_path / "model.safetensors").status == 0
+    file = tmp_path / "model.safetensors"
+    assert coward("export", tmp_path / "fed", file).status == 0
     network, images = (
         load_task("squeezenet1_1", classes=["a", "b"], image_size=[32, 32]).network("cpu"),
         torch.rand(2, 3, 32, 32),

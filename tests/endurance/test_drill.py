@@ -71,6 +71,7 @@ def test_no_committed_round_is_lost_repeated_or_altered(federation, kills):
     held = {site: holding.in_model for site, holding in rig.ledger.holdings().items() if holding.in_model}
     assert taken and held == rig.ledger.withdrawable() and len(checkpoints.kept()) < last
     print(
-        f"\n{kills} kills, {victims.count('server')} of the server, and as many exports and reports, of which {finished} "
-        f"were left to finish; {len(taken)} withdrawals; {last} rounds committed, each once and intact"
+        f"\n{kills} kills, {victims.count('server')} of the server, and as many exports and reports, "
+        f"of which {finished} were left to finish; {len(taken)} withdrawals; "
+        f"{last} rounds committed, each once and intact"
     )

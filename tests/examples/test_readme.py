@@ -2,11 +2,7 @@
 
 import re
 
-import numpy as np
-from PIL import Image
-from safetensors.torch import load_file
-
-from rig import ROOT, tasks
+from rig import ROOT, hub, tasks
 from rig.machines import Machines
 
 
@@ -16,19 +12,19 @@ def block(holding):
     return found
 
 
-def test_five_commands_take_folders_of_images_to_a_defended_model(tmp_path):
-    commands, chance = block("coward init"), np.random.default_rng(0)
-    assert len(commands.splitlines()) == commands.count("coward ") == 5
+def test_its_commands_take_folders_of_images_to_a_defended_model_and_predictions(tmp_path):
+    commands = block("coward init")
+    assert len(commands.splitlines()) == commands.count("coward ")
     with Machines(tmp_path) as machines:  # for the default ports
-        for folder in (machines.server.home / "images" / site / name for site in "abc" for name in ("cat", "dog")):
-            folder.mkdir(parents=True)
-            for number in range(4):
-                Image.fromarray(chance.integers(256, size=(30, 40, 3), dtype="uint8")).save(folder / f"{number}.jpg")
-        for size, shorter in {"rounds=20": "rounds=1", "image_size=64": "image_size=8", "resnet18": "resnet8"}.items():
-            commands = commands.replace(size, shorter)
-        machines.server.run(commands)
-    assert re.search("round 1 of 1: . accepted.*still calibrating", machines.server.output())
-    assert load_file(machines.server.home / "model.safetensors")["classifier.bias"].shape == (2,)
+        home = machines.server.home
+        hub.timm_model(home / "timm" / "resnet18.a1_in1k")  # a folder of that name stands in for the download
+        for seed, site in enumerate("abc"):
+            hub.pictures(home / "images" / site, 36 if site == "a" else 6, seed)
+        check, rest = commands.replace("rounds=20", "rounds=1").replace("cat,dog", "red,green,blue").split("\n", 1)
+        machines.server.run(f"{check} --set rounds=1 || test $? = 1\n{rest}", seconds=400)
+    output = machines.server.output()
+    assert "Rehearsal  5 sites" in output and re.search("round 1 of 1: . accepted.*still calibrating", output)
+    assert len((home / "predictions.csv").read_text().splitlines()) == 1 + 36
 
 
 def test_a_training_loop_joins_with_a_few_lines(federation, monkeypatch):

@@ -22,7 +22,8 @@ class Replays:
     def __call__(self, key: Hashable, step: Step, *inputs: Tensor) -> Sequence[Tensor]:
         if (key := (key, *(tensor.shape for tensor in inputs))) not in self._captured:
             buffers = [(buffer, buffer.clone()) for buffer in self._model.buffers()]
-            self._captured[key] = _captured(step, [tensor.clone() for tensor in inputs])
+            with torch.cuda.device(inputs[0].device):  # streams and graphs belong to the current device
+                self._captured[key] = _captured(step, [tensor.clone() for tensor in inputs])
             for buffer, before in buffers:  # the trial runs must not move the running statistics
                 buffer.copy_(before)
         return (self._captured[key] or step)(*inputs)
@@ -47,13 +48,14 @@ def _captured(step: Step, slots: list[Tensor]) -> Step | None:
     finally:
         torch.cuda.set_sync_debug_mode("default")
         torch.cuda.current_stream().wait_stream(aside)
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=aside):  # its default stream is on whichever device first used one
         outputs = step(*slots)
 
     def replay(*inputs: Tensor) -> Sequence[Tensor]:
         for slot, tensor in zip(slots, inputs, strict=True):
             slot.copy_(tensor)
-        graph.replay()
+        with torch.cuda.device(slots[0].device):
+            graph.replay()
         return outputs
 
     return replay

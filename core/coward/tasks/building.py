@@ -1,12 +1,11 @@
 """From a task's spec to the task. The server, the sites and an exported file all get the same one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from coward.data.pictures import Format
 from coward.errors import InputError, unknown
@@ -16,28 +15,12 @@ from coward.inputs.texts import Texts
 from coward.io.plugins import load_attribute
 from coward.tasks import hub
 from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
+from coward.tasks.models.normalise import Normalise
 from coward.tasks.models.small import SMALL_MODELS, small_model
 from coward.tasks.models.table import TableNetwork
 from coward.tasks.spec import TaskSpec
 from coward.tasks.task import Task
 from coward.tasks.tuning import tuned
-
-
-class Normalise(nn.Module):
-    """Grey images get as many channels as `mean` has. With `arguments`, it returns those of a transformers model."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, mean: Sequence[float], std: Sequence[float], arguments: dict[str, bool] | None = None) -> None:
-        super().__init__()
-        self._arguments = arguments
-        for name, values in (("mean", mean), ("std", std)):
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1), persistent=False)
-
-    def forward(self, images: Tensor) -> Any:
-        scaled = (images - self.mean) / self.std
-        return {"pixel_values": scaled, **self._arguments} if self._arguments else scaled
 
 
 def build_task(spec: TaskSpec, *, own: str | None = None) -> Task:

@@ -1,32 +1,47 @@
 """The recipe that suits a task until its user changes it. Importing this module does not import torch."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from coward.recipe import Recipe
 from coward.task_keys import is_hub_name
 from coward.tasks.datasets import DATA_SETS
-from coward.tasks.spec import TABLE
+from coward.tasks.spec import TABLE, TaskSpec
 
-# AdamW's step does not depend on the scale of a model's features, which differs widely between published models.
-_FOR_HUB: dict[str, dict[str, Any]] = {
-    "full": {"rate": 5e-5, "head_rate": 2e-3},
-    "head": {"rate": 3e-3},
-    "lora": {"rate": 1e-3, "head_rate": 5e-3},
-}
+if TYPE_CHECKING:
+    from coward.network import Network
+
+ADAMW_RATES = {"full": 5e-5, "head": 1e-3, "lora": 1e-3}
+LOGIT_STEP, FASTEST_HEAD = 0.4, 0.02
 
 
 def with_defaults(task: str, tune: object, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The `[training]` table. A user who chooses another optimiser gets none of the rates that were meant for AdamW."""
+    """The `[training]` table. A user who chooses SGD for a hub model gets none of what was meant for AdamW."""
     defaults: dict[str, Any] = {}
     if task in DATA_SETS:
         defaults = {"augmentation": DATA_SETS[task].augmentation}
-    elif task != TABLE and is_hub_name(task):
-        defaults = {
-            "optimiser": "adamw",
-            "batch_size": 16,
-            "weight_decay": 0.01,
-            **_FOR_HUB.get(str(tune), _FOR_HUB["full"]),
-        }
-        if given.get("optimiser") == "sgd":
-            defaults = {"batch_size": 32}
+    elif task != TABLE and is_hub_name(task) and given.get("optimiser") != "sgd":
+        rate = ADAMW_RATES.get(str(tune), ADAMW_RATES["full"])
+        defaults = {"optimiser": "adamw", "rate": rate, "batch_size": 16, "weight_decay": 0.01}
     return defaults | dict(given)
+
+
+def fitted_to(recipe: Recipe, spec: TaskSpec, network: "Network") -> Recipe:
+    """With a `head_factor` for a hub model, whose first weights are loaded.
+
+    Adam moves each weight by about its rate, and so a logit by the rate times the sum of the head's inputs. That sum
+    is 20 in one published model and 1,200 in another, so no one rate suits both.
+    """
+    from coward.watermark.keyed import Keyed
+
+    if "hub" not in spec.details or recipe.optimiser == "sgd" or recipe.head_factor is not None:
+        return recipe
+    sums: list[float] = []
+    head = network.model.get_submodule(network.output_parameters()[0].rpartition(".")[0])
+    with head.register_forward_pre_hook(
+        lambda _, inputs: sums.append(float(inputs[0].flatten(1).abs().sum(dim=1).mean()))
+    ):
+        network.logits(network.kind.keyed_samples(Keyed(bytes(16)), 4, 4)[0])
+    rate = min(FASTEST_HEAD, LOGIT_STEP / max(1e-9, *sums, 0))
+    return replace(recipe, head_factor=float(f"{rate / ADAMW_RATES[spec.tune]:.2g}"))

@@ -87,12 +87,12 @@ def accuracy(network: Network, data: Examples) -> float:
 
 
 def _groups(network: Network, parameters: list[Any], recipe: Recipe, rate: float) -> list[dict[str, Any]]:
-    if recipe.head_rate is None or not recipe.rate:
+    if recipe.head_factor is None:
         return [{"params": parameters}]
     head = {network.model.get_parameter(name) for name in network.output_parameters()}
     return [
         {"params": [item for item in parameters if item not in head]},
-        {"params": [item for item in parameters if item in head], "lr": recipe.head_rate * rate / recipe.rate},
+        {"params": [item for item in parameters if item in head], "lr": recipe.head_factor * rate},
     ]
 
 

@@ -18,6 +18,7 @@ from coward.states import digest
 from coward.task_keys import read_classes
 from coward.tasks import Task, load_task
 from coward.tasks.datasets import DATA_SETS
+from coward.tasks.recipes import fitted_to
 from coward.watermark import data as planting_data
 from coward.watermark.data import PlantingData
 from coward_lab import partition
@@ -64,6 +65,7 @@ class Environment:
         weights = Path(experiment.initial_weights) if experiment.initial_weights else None
         self.first_state = self.task.first_state(experiment.seed, weights)
         self.network.load(self.first_state)
+        self.head_factor = fitted_to(experiment.training, self.task.spec, self.network).head_factor
         check_number("target", experiment.target, 0, len(self.task.classes) - 1, whole=True)
         self._whole = self._read("train")
         if has_test_split(self._path(experiment.task), experiment.task):

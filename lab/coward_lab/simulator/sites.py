@@ -67,7 +67,8 @@ class SimulatedSites:
         seed = training_seed(environment.site_seed(site), self._number)
         torch.manual_seed(seed)  # for dropout
         generator = torch.Generator().manual_seed(seed)
-        recipe = replace(experiment.training, rate=experiment.training.rate_at(self._number, experiment.rounds))
+        rate = experiment.training.rate_at(self._number, experiment.rounds)
+        recipe = replace(experiment.training, rate=rate, head_factor=environment.head_factor)
         if site not in self.poisoned:
             if experiment.variety == "habits" and partition.habit(environment.sites.index(site)) == "long":
                 recipe = replace(recipe, epochs=3 * recipe.epochs)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from coward.errors import InputError
 from coward.io import atomic
 from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
-from coward.tasks.recipes import with_defaults
+from coward.tasks.recipes import fitted_to, with_defaults
 from coward.tasks.spec import TaskSpec
 from coward_proto.address import Address
 from coward_proto.tensors import MalformedStream, layout_of
@@ -35,6 +35,7 @@ def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key:
     _check_vacant(folder)
     settings = _settings(task, assignments)
     spec, network = _first_model(settings)
+    settings = settings.model_copy(update={"training": fitted_to(settings.training, spec, network)})
     folder.root.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves nothing that looks like a federation.
     with tempfile.TemporaryDirectory(dir=folder.root, prefix=".init-") as aside:

@@ -48,7 +48,7 @@ def test_other_class_weights_are_refused(weights):
 
 
 def test_the_head_has_a_rate_of_its_own():
-    network = trained(head_rate=0.0)
+    network = trained(head_factor=0.0)
     assert moved(network, "2.weight") == 0 < moved(network, "0.weight")
 
 

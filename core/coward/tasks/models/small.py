@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from coward.errors import InputError
+from coward.tasks.models.normalise import Normalise
 from coward.tasks.models.resnet import ResNet
 
 # Stage widths, and blocks in each stage.
@@ -22,10 +23,8 @@ def small_model(
         stride = 2 if name == "resnet8-quick" else 1
         return ResNet(widths=widths, depth=depth, num_classes=classes, mean=mean, std=std, stem_stride=stride)
 
-    from torchvision.transforms import Normalize
-
     body = _cnn(shape[0], classes) if name == "cnn-gn" else _transformer(shape, classes)
-    return nn.Sequential(OrderedDict(normalise=Normalize(mean, std), body=body))
+    return nn.Sequential(OrderedDict(normalise=Normalise(mean, std), body=body))
 
 
 def _cnn(channels: int, classes: int) -> nn.Module:
