@@ -25,7 +25,7 @@ class Weights:
 
     def __init__(self, model: nn.Module, shared: Layout, base: Layout, file: Path) -> None:
         self._model, self._shared, self._file = unwrap(model), shared, file
-        self._restored: State = {}
+        self._base: Path | None = None
         self._local: Collection[str] = ()
         self._local_file: Path | None = None
         state = tensors_of(self._model)
@@ -44,13 +44,12 @@ class Weights:
         base = _read(file)
         self._local, self._local_file = [name for name in local if name in base], local_file
         load_part(self._model, base | (load_file(local_file) if self._local and local_file.exists() else {}))
-        frozen = {name for name, item in self._model.named_parameters(remove_duplicate=False) if not item.requires_grad}
-        self._restored = {
-            name: base[name] for name in base.keys() - frozen - set(local)
-        }  # training here may move these
+        self._base = file
 
     def load(self) -> None:
-        load_part(self._model, self._restored | _read(self._file))
+        """With the base too, which a site's own loop may have moved."""
+        base = load_file(self._base) if self._base else {}
+        load_part(self._model, {name: base[name] for name in base.keys() - set(self._local)} | _read(self._file))
 
     def save(self, file: Path, *, compacted: bool = False) -> None:
         """A `compacted` state is the difference from what was last loaded."""

@@ -9,7 +9,7 @@ from typing import Any
 from coward.errors import InputError, check_number, unknown
 
 CHOICES = {
-    "optimiser": ("sgd", "adam", "adamw"),
+    "optimiser": ("sgd", "adam", "adamw", "adalayer"),
     "schedule": ("constant", "linear", "cosine"),
     "augmentation": ("none", "crop", "flip", "crop-flip"),
 }

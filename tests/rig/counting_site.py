@@ -1,4 +1,4 @@
-"""A site's own loop on the heavy task, with forked DataLoader workers. It prints each round that it trains in."""
+"""A site's own loop on a task of the rig, with forked DataLoader workers. It prints each round that it trains in."""
 
 import sys
 
@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 from coward_client import connect
 from rig import tasks
 
-model = tasks.heavy.model()
 with connect(sys.argv[1]) as federation:
+    model = getattr(tasks, federation.task.partition(":")[2]).model()
     for round in federation.rounds(model):
         for images in DataLoader(torch.rand(32, 1, 8, 8), batch_size=4, num_workers=4, multiprocessing_context="fork"):
             model(images)

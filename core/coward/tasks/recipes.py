@@ -12,26 +12,26 @@ from coward.tasks.spec import TABLE, TaskSpec
 if TYPE_CHECKING:
     from coward.network import Network
 
-ADAMW_RATES = {"full": 5e-5, "head": 1e-3, "lora": 1e-3}
+RATES = {"full": 5e-5, "head": 1e-3, "lora": 1e-3}
 LOGIT_STEP, FASTEST_HEAD = 0.4, 0.02
 
 
 def with_defaults(task: str, tune: object, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The `[training]` table. A user who chooses SGD for a hub model gets none of what was meant for AdamW."""
+    """The `[training]` table. A user who chooses SGD for a hub model gets none of what was meant for AdaLayer."""
     defaults: dict[str, Any] = {}
     if task in DATA_SETS:
         defaults = {"augmentation": DATA_SETS[task].augmentation}
     elif task != TABLE and is_hub_name(task) and given.get("optimiser") != "sgd":
-        rate = ADAMW_RATES.get(str(tune), ADAMW_RATES["full"])
-        defaults = {"optimiser": "adamw", "rate": rate, "batch_size": 16, "weight_decay": 0.01}
+        rate = RATES.get(str(tune), RATES["full"])
+        defaults = {"optimiser": "adalayer", "rate": rate, "batch_size": 16, "weight_decay": 0.01}
     return defaults | dict(given)
 
 
 def fitted_to(recipe: Recipe, spec: TaskSpec, network: "Network") -> Recipe:
     """With a `head_factor` for a hub model, whose first weights are loaded.
 
-    Adam moves each weight by about its rate, and so a logit by the rate times the sum of the head's inputs. That sum
-    is 20 in one published model and 1,200 in another, so no one rate suits both.
+    Adam and AdaLayer move a weight by about the rate, and so a logit by the rate times the sum of the head's inputs.
+    That sum is 20 in one published model and 1,200 in another, so no one rate suits both.
     """
     from coward.watermark.keyed import Keyed
 
@@ -44,4 +44,4 @@ def fitted_to(recipe: Recipe, spec: TaskSpec, network: "Network") -> Recipe:
     ):
         network.logits(network.kind.keyed_samples(Keyed(bytes(16)), 4, 4)[0])
     rate = min(FASTEST_HEAD, LOGIT_STEP / max(1e-9, *sums, 0))
-    return replace(recipe, head_factor=float(f"{rate / ADAMW_RATES[spec.tune]:.2g}"))
+    return replace(recipe, head_factor=float(f"{rate / RATES[spec.tune]:.2g}"))

@@ -1,7 +1,7 @@
 """Local training by a recipe, and measuring the result."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from coward.data.examples import Batch, Examples, each
 from coward.network import Network, in_batches
 from coward.recipe import BALANCED, Recipe
+from coward.training.optimisers import make_optimiser
 
 READ_AT_ONCE = 64
 
@@ -112,10 +113,3 @@ def _batches(count: int, size: int, generator: torch.Generator | None) -> list[T
     """A last batch of two or three images would take a wild step, which can wipe the watermark as a backdoor does."""
     batches = in_batches(torch.randperm(count, generator=generator), size)
     return [batch.repeat(2) if len(batch) == 1 else batch for batch in batches]  # batch norm needs two values
-
-
-def make_optimiser(parameters: Iterable[Any], recipe: Recipe, rate: float) -> torch.optim.Optimizer:
-    if recipe.optimiser == "sgd":
-        return torch.optim.SGD(parameters, lr=rate, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
-    adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
-    return adam(parameters, lr=rate, weight_decay=recipe.weight_decay)

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from coward.data.examples import Batch
 from coward.states import State
-from coward.training import epoch, make_optimiser
+from coward.training import epoch
+from coward.training.optimisers import make_optimiser
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.triggers.base import Backdoor
 

@@ -49,6 +49,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_it_learns_and_a_site_can_be_withdrawn(name, tmp_path):
+    torch.manual_seed(0)
     model, inputs, targets, loss = CASES[name]
     example = {key: torch.from_numpy(array[:1]).float() for key, array in inputs.items()}
     task = Task(model=model, example=example.get("x", example), loss=loss)
@@ -64,7 +65,7 @@ def test_it_learns_and_a_site_can_be_withdrawn(name, tmp_path):
                 network,
                 data[site::4],
                 Recipe(batch_size=8, epochs=3, augmentation="crop-flip" if "seg" in name else "none"),
-                rate=0.15 if "logit" in name or "labels" in name else 0.03,
+                rate=0.3 if "logit" in name or "labels" in name else 0.03,
             )
             states[str(site)] = network.state()
         state = guard.aggregate(states, guard.inspect(states))

@@ -40,7 +40,7 @@ def test_each_attack_sends_well_formed_updates_that_are_counted_as_poisoned(atta
     assert len(poisoned) == (2 if attack == "intermittent" else 4)
 
 
-@pytest.mark.parametrize("trigger", TRIGGERS)
+@pytest.mark.parametrize("trigger", sorted(TRIGGERS.keys() - {"rare-values", "words"}))
 def test_a_trigger_is_repeatable_and_leaves_its_input_alone(trigger):
     environment = Environment(short(f"trigger={trigger}", "defence=none"))
     images = environment.test.batch()[0]

@@ -64,12 +64,12 @@ def test_the_best_round_never_holds_a_withdrawn_sites_updates_and_the_advised_ro
     serve("abc", 2), serve("abcx", 5)
     coward("quarantine", rig.root, "x")
     assert json.loads(coward("status", rig.root, "--json").out)["advice"]["roll_back_to"] == 2
+    assert serve("abc", 6)["advice"]["roll_back_to"] == 2 and 2 in Checkpoints(rig.folder).kept()
     coward("withdraw", rig.root, "x")
-    assert json.loads(coward("status", rig.root, "--json").out)["best_round"] in (1, 2)
-    assert serve("abc", 6)["best_round"] in (1, 2, 10)
-    assert coward("rollback", rig.root, "--round", 2).status == 0
+    assert (best := json.loads(coward("status", rig.root, "--json").out)["best_round"]) in (1, 2)
+    assert coward("rollback", rig.root, "--round", best).status == 0
     sites = {site["name"]: site for site in json.loads(coward("status", rig.root, "--json").out)["sites"]}
-    assert [(sites[name]["outcomes"]["accepted"], sites[name]["in_model"]) for name in "ax"] == [(2, 2), (0, 0)]
+    assert [(sites[name]["outcomes"]["accepted"], sites[name]["in_model"]) for name in "ax"] == [(best, best), (0, 0)]
 
 
 def test_nothing_is_pruned_under_a_reader(federation):
