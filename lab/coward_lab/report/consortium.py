@@ -22,7 +22,7 @@ def consortium(rows: Sequence[Row]) -> list[Table]:
 
 
 def _title(row: Row) -> str:
-    return f"{row['model']}, tuned {row.get('tune', 'full')}; sites: {row['quirks']}"
+    return f"{row.get('model') or row['task']}, tuned {row.get('tune', 'full')}; sites: {row['quirks']}"
 
 
 def _line(name: str, seeds: Sequence[Row], rows: Sequence[Row]) -> list[str]:

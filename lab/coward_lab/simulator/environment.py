@@ -15,7 +15,7 @@ from coward.errors import InputError, check_number
 from coward.io.config import call_with
 from coward.io.plugins import load_attribute
 from coward.states import digest
-from coward.task_keys import read_classes
+from coward.task_keys import is_hub_name, read_classes
 from coward.tasks import Task, load_task
 from coward.tasks.datasets import DATA_SETS
 from coward.tasks.recipes import fitted_to
@@ -187,6 +187,8 @@ class Environment:
         if self.experiment.data is None:
             return None
         root = Path(self.experiment.data)
+        if is_hub_name(name):  # which may be a model's own folder
+            return root
         return next((path for path in (root / name, root / f"{name}.npz") if path.exists()), root if alone else None)
 
 

@@ -10,6 +10,7 @@ from coward.data import Examples
 from coward.recipe import Recipe
 from coward.training import logits_for, train
 from coward.training.evaluation import evaluate
+from coward.training.optimisers import make_optimiser
 
 TASK = Task(
     lambda: nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3)), example=torch.zeros(1, 4), classes="abc"
@@ -63,3 +64,12 @@ def test_the_figures_are_scikit_learns():
     )
     expected = metrics.roc_auc_score(DATA.labels, logits.double().softmax(dim=1), multi_class="ovr")
     assert found["auc"] == pytest.approx(expected) and "auc" not in evaluate(network, DATA[:50]).metrics
+
+
+def test_adalayer_steps_by_the_rate_and_keeps_the_gradients_shape():
+    gradient = torch.tensor([[3.0, 0.1], [-0.5, 0.0]])
+    for scale in (1e-3, 1e3):
+        weight = nn.Parameter(torch.zeros(2, 2))
+        weight.grad = scale * gradient
+        make_optimiser([weight], Recipe(optimiser="adalayer"), 0.01).step()
+        torch.testing.assert_close(weight.detach(), -0.01 * gradient / gradient.square().mean().sqrt())
