@@ -40,8 +40,8 @@ class Processes(ExitStack):
     def module(self, name: str, module: str, *arguments: object) -> subprocess.Popen[bytes]:
         return self.start(name, sys.executable, "-m", module, *arguments)
 
-    def finish(self, name: str, process: subprocess.Popen[bytes]) -> str:
-        if process.wait(LONGEST_SECONDS):
+    def finish(self, name: str, process: subprocess.Popen[bytes], seconds: float | None = LONGEST_SECONDS) -> str:
+        if process.wait(seconds):
             raise RuntimeError(f"{name} failed:\n{self.log(name)[-3000:]}")
         return self.log(name)
 

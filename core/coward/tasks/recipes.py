@@ -12,7 +12,7 @@ from coward.tasks.spec import TABLE, TaskSpec
 if TYPE_CHECKING:
     from coward.network import Network
 
-RATES = {"full": 5e-5, "head": 1e-3, "lora": 1e-3}
+RATES = {"full": 1e-5, "head": 1e-3, "lora": 3e-4}
 LOGIT_STEP, FASTEST_HEAD = 0.4, 0.02
 
 
