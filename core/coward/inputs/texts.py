@@ -73,7 +73,7 @@ class Texts(Kind):
         """The longest quarter apart, so that the rest are not padded to its length. A GPU gains nothing by that."""
         if not inputs.is_cpu or count < 8:
             return super().parts(inputs, count)
-        return (inputs != self._pad).sum(dim=1).argsort(stable=True).split(count - count // 4)
+        return list((inputs != self._pad).sum(dim=1).argsort(stable=True).split(count - count // 4))
 
     def blank(self, inputs: Tensor) -> list[bool]:
         return ((inputs != self._pad).sum(dim=1) <= len(self._opening) + len(self._closing)).tolist()
