@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from coward.detection.calibration import Baseline
 from coward.detection.parameters import Parameters
-from coward.detection.signals import CONTRIBUTION, DIRECTION, RECORD, WITH_OFFSETS
+from coward.detection.signals import COLLISION, CONTRIBUTION, RECORD, WITH_OFFSETS
 
 MOST_SITES = 10_000  # the most recent are remembered
 
@@ -22,7 +22,7 @@ class Site:
     offsets: dict[str, float] = field(default_factory=dict)
     """How far above the location its accepted updates have lain."""
     unknown: float = 1.0
-    """How little the offsets rest on. It fades with each accepted update."""
+    """How little the offsets rest on: 1 for a new site, and more for a forgotten one. It fades with each accepted update."""
     records: dict[str, float] = field(default_factory=dict)
     """A fading sum of its z-scores, in margins."""
     named: bool = False
@@ -70,11 +70,11 @@ class _Fit:
     margin: float
     widest_offset: float
 
-    def deviation(self, log_score: float, offset: float) -> float:
-        return log_score - self.location - min(offset, self.widest_offset)
+    def deviation(self, log_score: float, offset: float, unknown: float) -> float:
+        return log_score - self.location - min(offset, max(1.0, unknown) * self.widest_offset)
 
     def z_score(self, log_score: float, offset: float, unknown: float) -> float:
-        return self.deviation(log_score, max(0.0, offset) + unknown * self.widest_offset) / self.scale
+        return self.deviation(log_score, max(0.0, offset) + unknown * self.widest_offset, unknown) / self.scale
 
 
 def decide(
@@ -94,14 +94,14 @@ def decide(
         for signal in parameters.least_scales
         if (votes := [scored[name].log_scores[signal] for name in counted if signal in scored[name].log_scores])
     }
-    judged = {name: _judge(parameters, fits, sites[name], scored[name], records) for name in scored}
+    judged = {name: _judge(parameters, fits, sites[name], scored[name], presence, records) for name in scored}
     findings = _spare_most({name: finding for name, (finding, _) in judged.items()}, len(model.sites | sites))
     after = {name: _learn(parameters, fits, site, scored[name], findings[name]) for name, (_, site) in judged.items()}
 
     baselines = dict(model.baselines)
     for signal, fit in fits.items():
         deviations = [
-            fit.deviation(scored[name].log_scores[signal], max(0.0, sites[name].offsets.get(signal, 0)))
+            fit.deviation(scored[name].log_scores[signal], max(0.0, sites[name].offsets.get(signal, 0)), 1.0)
             for name in counted
             if signal in scored[name].log_scores and not findings[name].flagged
         ]
@@ -122,7 +122,7 @@ def _fit(parameters: Parameters, model: Model, signal: str, votes: list[float], 
 
 
 def _judge(
-    parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored: Scored, with_records: bool
+    parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored: Scored, presence: float, with_records: bool
 ) -> tuple[Finding, Site]:
     """With the site, as far as it does not depend on the verdict."""
     found = {signal: score for signal, score in scored.log_scores.items() if signal in fits}
@@ -133,16 +133,19 @@ def _judge(
     margins = {signal: fits[signal].margin for signal in found}
     named = site.named and not all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
     if CONTRIBUTION in found:
-        margins[CONTRIBUTION] *= 1 + parameters.short_sum / scored.summed**2
+        margins[CONTRIBUTION] *= 1 + min(
+            parameters.short_sum / scored.summed**2, parameters.most_widening / presence**2
+        )
         named |= z_scores[CONTRIBUTION] > margins[CONTRIBUTION]
     ordinary = all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
 
     # One round counts for no more than the margin, so that a single wild update names nobody. A site with unusual
-    # classes is a little apart in direction in every round, so there only what passes the margin adds up.
+    # classes is a little apart, and pulls a little against its peers, in every round. So faint evidence adds up in
+    # collision alone.
     fade, records = parameters.fade, dict(site.records)
     for signal in sorted(found.keys() - {CONTRIBUTION}):
         share = max(-1 / margins[signal], min(1.0, z_scores[signal] / margins[signal]))
-        share = float(share == 1) if signal == DIRECTION else share
+        share = share if signal == COLLISION else float(share == 1)
         records[signal] = fade * records.get(signal, 0) + math.sqrt(1 - fade**2) * share
     rising = [
         signal for signal in records if signal in found and z_scores[signal] >= parameters.ordinary * margins[signal]
@@ -176,4 +179,4 @@ def _learn(parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored:
         return replace(site, offsets=offsets, unknown=fade * site.unknown, named=False)
     # The model is about to forget a site that its contribution alone names, so its offsets say little of what follows.
     forgotten = not site.named and finding.above == [CONTRIBUTION]
-    return replace(site, unknown=1.0 if forgotten else site.unknown, named=finding.named)
+    return replace(site, unknown=parameters.forgotten if forgotten else site.unknown, named=finding.named)

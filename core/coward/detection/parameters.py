@@ -25,6 +25,11 @@ class Parameters:
     """What a site's offset and its record keep from one of its rounds to the next."""
     short_sum: float = 8.0
     """The margin of a sum of n updates is wider by this over n squared."""
+    most_widening: float = 0.5
+    """Of that margin, among permanent sites. A pretrained model learns a backdoor within three rounds, and after that
+    the poisoner has nothing new to send."""
+    forgotten: float = 3.0
+    """Times the widest offset: how far apart a site may lie once the model has lost what it learned from it."""
     record: float = 1.15
     """A record above this flags the update."""
     naming: float = 1.5

@@ -54,10 +54,20 @@ def test_the_scale_widens_for_a_large_federation_whose_sites_differ_more():
 
 
 def test_a_short_sum_needs_more_evidence_than_a_long_one():
-    federation, poisoner = Federation(), {"site-0": {"contribution": 5}}
-    flagged = [federation.round(poisoner) for _ in range(8)]
-    assert flagged[:3] == [set()] * 3 and flagged[5:] == [{"site-0"}] * 3
+    federation, poisoner = Federation(noise=0.05), {"site-0": {"contribution": 4.5}}
+    flagged = [federation.round(poisoner) for _ in range(9)]
+    assert flagged[:3] == [set()] * 3 and flagged[6:] == [{"site-0"}] * 3
     assert federation.findings["site-0"].named
+
+
+def test_a_backdoor_that_is_learned_in_three_rounds_is_named_before_its_evidence_fades():
+    federation = Federation(noise=0.05)
+    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (8, 5, 5.5)]
+    assert flagged == [set(), set(), {"site-0"}] and federation.findings["site-0"].named
+
+
+def test_a_site_whose_classes_always_pull_a_little_against_its_peers_stays_in():
+    Federation(noise=0.05).settled({"site-0": {"opposition": 2.6}}, 30)
 
 
 def test_a_named_site_stays_out_until_it_is_ordinary_and_then_returns_by_itself():
@@ -69,6 +79,9 @@ def test_a_named_site_stays_out_until_it_is_ordinary_and_then_returns_by_itself(
 def test_an_unusual_scanner_returns_though_the_model_has_forgotten_its_images():
     federation = Federation().settled()
     assert federation.round({"site-0": {"contribution": 6}}) == {"site-0"}
+    assert federation.round({"site-0": {"contribution": 3, "collision": 14}}) == {"site-0"}
+    relearning = [federation.round({"site-0": {"collision": scales, "direction": 4}}) for scales in (14, 14, 11, 9)]
+    assert relearning == [set()] * 4
     federation.settled({"site-0": {"collision": 8, "direction": 4}})
 
 
