@@ -22,7 +22,7 @@ class Site:
     offsets: dict[str, float] = field(default_factory=dict)
     """How far above the location its accepted updates have lain."""
     unknown: float = 1.0
-    """How little the offsets rest on: 1 for a new site, and more for a forgotten one. It fades with each accepted update."""
+    """How little the offsets rest on: 1 for a new site, more for a forgotten one. Each accepted update lowers it."""
     records: dict[str, float] = field(default_factory=dict)
     """A fading sum of its z-scores, in margins."""
     named: bool = False
@@ -133,9 +133,8 @@ def _judge(
     margins = {signal: fits[signal].margin for signal in found}
     named = site.named and not all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
     if CONTRIBUTION in found:
-        margins[CONTRIBUTION] *= 1 + min(
-            parameters.short_sum / scored.summed**2, parameters.most_widening / presence**2
-        )
+        widening = min(parameters.short_sum / scored.summed**2, parameters.most_widening / presence**2)
+        margins[CONTRIBUTION] *= 1 + widening
         named |= z_scores[CONTRIBUTION] > margins[CONTRIBUTION]
     ordinary = all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
 
