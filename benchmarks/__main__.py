@@ -22,6 +22,9 @@ BENCHMARKS = {
     "nvflare": "transport:beside_nvflare",
     "memory": "scale:memory",
     "crowd": "scale:crowd",
+    "history": "growth:history",
+    "images": "growth:images",
+    "base": "growth:base",
     "start": "start:measure",
 }
 
