@@ -21,5 +21,5 @@ def class_number(name: str, classes: Sequence[str]) -> int:
 
 def folded(name: str) -> str:
     """The same for every spelling of one name. A sign is no separator: -1 is not 1, nor A- the same as A."""
-    text = unicodedata.normalize("NFC", name).casefold().strip()
+    text = unicodedata.normalize("NFKC", name).casefold().strip()
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", re.sub(r"(?<=.)[\s_/-]+(?=.)", " ", text))

@@ -36,6 +36,7 @@ def saved(tmp_path, text):
         CLEAN.replace("70.5", '"70,5"').replace("-0.25", '"-0,25"'),
         CLEAN.replace("1250", '"1,250"'),
         CLEAN.replace(",", " , ").upper().replace("\n ,", "\n?,").replace("SOUTH EAST", "south_east"),
+        CLEAN.replace("North", "\uff2e\uff4f\uff52\uff54\uff48"),
         "Admissions, 2026\n\n" + CLEAN.replace("\n", ",,\n\n,,,\n"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("\n;", "\nN/A;"),
         "label,id,ward,weight,age\nill,1,North,70.5,41\nwell,2,South East,1.25e3,NA\nwell,3,North,-.25,7.0\n",
