@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 
 import coward as library
 from coward.tasks import hub as hub_models
+from coward.tasks import load_task
 from coward_client import connect
 from coward_client.trainer import Site, Trainer
 from rig import free_address, hub
@@ -64,6 +65,15 @@ def test_folders_reach_predictions_and_every_way_of_loading_agrees(federation, c
     assert adapter.status == (0 if tune == "lora" else 2)
     if tune == "lora":
         torch.testing.assert_close(by_plain_peft(source, tmp_path / "adapter", rows), logits, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("local", [None, ["batch-norm"]])
+def test_a_model_tuned_in_full_keeps_its_statistics_unless_they_are_local(tmp_path, local):
+    task = load_task(str(hub.timm_model(tmp_path / "published")), classes=["a", "b"], local_layers=local)
+    model = task.model().train()
+    before = model.bn1.running_mean.clone()
+    model(torch.rand(4, 3, 16, 16))
+    assert torch.equal(model.bn1.running_mean, before) == (local is None)
 
 
 def by_plain_peft(source, adapter, rows):

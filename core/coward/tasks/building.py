@@ -20,7 +20,7 @@ from coward.tasks.models.small import SMALL_MODELS, small_model
 from coward.tasks.models.table import TableNetwork
 from coward.tasks.spec import TaskSpec
 from coward.tasks.task import Task
-from coward.tasks.tuning import tuned
+from coward.tasks.tuning import tuned, with_frozen_buffers
 
 
 def build_task(spec: TaskSpec, *, own: str | None = None) -> Task:
@@ -101,9 +101,11 @@ def _torchvision(name: str, classes: int, shape: tuple[int, ...]) -> nn.Module:
 
 
 def _tuned(task: Task, spec: TaskSpec) -> Callable[[], nn.Module]:
-    """A hub model keeps its running statistics too, so that its adapter is all that has changed."""
+    """A hub model keeps its running statistics: new ones, from small batches, undo much of its pretraining, and an
+    adapter must be all that has changed. A model that is tuned in full with local layers learns them."""
     if spec.tune == "full":
-        return task.model
+        keeps = "hub" in spec.details and "local" not in spec.details
+        return (lambda: with_frozen_buffers(task.model())) if keeps else task.model
 
     @cache
     def head() -> list[str]:

@@ -72,7 +72,7 @@ def load_task(
         raise InputError(f"image_size and pixel_range are for images, and {name} takes {task.kind.noun}")
     if local_layers:
         local = local_tensors(task.model(), local_layers)
-        task = replace(task, spec=replace(spec, details=spec.details | {"local": local}))
+        task = build_task(replace(spec, details=spec.details | {"local": local}), own=name)
     if source:
         task = replace(task, pretrained=partial(source.weights, spec.details["hub"], len(spec.classes)))
     return task

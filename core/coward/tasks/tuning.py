@@ -31,11 +31,14 @@ def tuned(model: nn.Module, tune: str, head: Sequence[str], *, freeze_buffers: b
         inject_adapter_in_model(LoraConfig(r=LORA_RANK, lora_alpha=LORA_RANK, target_modules=exactly(targets)), model)
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name.startswith(inside) or name.endswith((_DOWN, _UP)))
-    if freeze_buffers:
-        model.frozen_buffers = True  # type: ignore[assignment]
-        for layer in model.modules():
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
-                layer.register_forward_pre_hook(_keep_statistics)
+    return with_frozen_buffers(model) if freeze_buffers else model
+
+
+def with_frozen_buffers(model: nn.Module) -> nn.Module:
+    model.frozen_buffers = True  # type: ignore[assignment]
+    for layer in model.modules():
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            layer.register_forward_pre_hook(_keep_statistics)
     return model
 
 
