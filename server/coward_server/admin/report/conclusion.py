@@ -88,7 +88,7 @@ def _withdrawal(ledger: Ledger, events: list[Event], number: int, site: str, cou
         why = f"The defence named it: {verdict.reason}" if verdict else "The defence named it"
         if verdict and verdict.suspected_class is not None:
             why += f"; it pushed towards the class {class_name(ledger.task_spec().classes, verdict.suspected_class)}"
-    return f"{site}, {count} updates, in round {number}. {why}."
+    return f"{site}, {count} update{'s' * (count != 1)}, in round {number}. {why}."
 
 
 def _site(site: SiteStatus) -> list[str]:
