@@ -138,7 +138,7 @@ class Defence:
         except MalformedState as error:
             return {**blank, "problem": f"malformed: {error}"}
         found = self._method.measure(plain, current.planting, self._history)
-        norm = self.schema.distance(plain, current.planting.broadcast)
+        norm = self.schema.distance(plain, current.planting.broadcast) if found.norm is None else found.norm
         if not all(map(math.isfinite, [norm, *found.scores.values()])):
             return {**blank, "problem": "cannot be scored: the model's outputs overflow"}
         return {

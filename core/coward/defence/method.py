@@ -30,6 +30,8 @@ class Measurement:
     scores: dict[str, float] = field(default_factory=dict)
     suspected_class: int | None = None
     sketches: dict[str, State] = field(default_factory=dict)
+    norm: float | None = None
+    """Of the update, over parameters, if the method has computed it on the way."""
 
 
 class Method:

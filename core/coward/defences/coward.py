@@ -18,6 +18,7 @@ from coward.detection.sketches import Sketcher
 from coward.detection.state import History
 from coward.errors import check_names, check_number
 from coward.network import Network
+from coward.network.changes import Broadcast, Changes
 from coward.network.layers import matrices
 from coward.states import State
 from coward.watermark.keyed import Keyed
@@ -42,17 +43,18 @@ class Default(Method):
         if watermark:
             self.planting_set, self.marks = watermark.planting_set, watermark.marks
         self._subspace, self._sketcher = TaskSubspace(network, keyed), Sketcher(network, keyed)
-        self._clip = parameters.clip
+        self._clip, self._matrices = parameters.clip, matrices(network)
+        self._sent: tuple[Planting, Broadcast] | None = None
         self._unused = {without: "it is switched off"} if without else {}
         if not self._sketcher.has_hidden_layers:
             self._unused[DIRECTION] = "no hidden layer is trained"
-            if network.schema.base and matrices(network):
+            if network.schema.base and self._matrices:
                 self._unused[COLLISION] = "a backdoor cannot collide with a watermark where only the head is trained"
             if network.num_classes < contribution.FEWEST_CLASSES:
                 self._unused[CONTRIBUTION] = "the head of two classes shows no target"
         if not watermark:
             self._unused[COLLISION] = "no watermark applies to this kind of model"
-        self._detector = Detector(parameters, self._sketcher.dense, self._unused)
+        self._detector = Detector(parameters, self._sketcher.dense, self._unused, network.device)
 
     @property
     def plants(self) -> bool:
@@ -77,17 +79,21 @@ class Default(Method):
         return remove(self.network, state, self.marks, inputs)
 
     def measure(self, state: State, planting: Planting, history: History) -> Measurement:
-        scores, answers = {SIZE: size.largest_change(state, planting.broadcast)}, None
+        if self._sent is None or self._sent[0] is not planting:
+            self._sent = planting, Broadcast(planting.broadcast, self.network.device)
+        changes = Changes(state, self._sent[1], self._matrices)
+        scores, answers = {SIZE: size.largest_change(changes, self._sent[1])}, None
         if self.watermark:
-            sent, returned = self.watermark.compare(planting, state)
+            sent, returned = self.watermark.compare(planting, state | changes.after)
             answers = returned - sent
             scores[COLLISION] = collision.rise(sent, returned, self.watermark.planting_set.labels)
-        sketches = {SKETCH: self._sketcher(state, planting.broadcast, answers)}
+        sketches = {SKETCH: self._sketcher(changes, answers)}
         if not all(sketch.isfinite().all() for sketch in sketches[SKETCH].values()):
             return Measurement({SIZE: math.nan})
         if self.plants:
-            sketches[TaskSubspace.name] = self._subspace.sketch(state, planting.broadcast)
-        return Measurement(scores, sketches=sketches)
+            sketches[TaskSubspace.name] = self._subspace.sketch(changes)
+        lengths = (length for name, length in changes.lengths.items() if name in self.network.schema.parameters)
+        return Measurement(scores, sketches=sketches, norm=math.hypot(*lengths))
 
     def judge(
         self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: History

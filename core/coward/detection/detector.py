@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_high
 
+import torch
+
 from coward.defence import Doubt, Measured, Verdict
 from coward.detection import contributions, reference
 from coward.detection.contributions import Summed
@@ -28,6 +30,7 @@ class Detector:
     """The layers that are not convolutions."""
     without: Collection[str] = ()
     """Signals that are not used, and `WITHDRAWAL` if sites are only left out."""
+    device: torch.device | str = "cpu"
 
     def judge(
         self, evidence: Mapping[str, Measured], excluded: Collection[str], past: History, notes: Sequence[str] = ()
@@ -47,7 +50,7 @@ class Detector:
         # While the reference is short, the round's own updates fill it up.
         entries = [entry for entry in past.reference if entry.site not in excluded]
         entries += [Entry(site, sketches[site]) for site in peers][: reference.MOST_UPDATES - len(entries)]
-        compared = compare(sketches, sums, peers, entries, self.dense)
+        compared = compare(sketches, sums, peers, entries, self.dense, self.device)
         scored = {}
         for site, item in moved.items():
             found = {COLLISION: collision.log_score(item["scores"].get(COLLISION, 0))} | compared[site].log_scores

@@ -24,27 +24,27 @@ class Entry:
 
 
 class Reference:
-    """For one layer. Its moments are summed once, and factorised once for all the sites that have no part in them."""
+    """For one layer. Each site's moments are computed once, and a site is whitened by the sum of the others'."""
 
-    def __init__(self, layer: str, entries: Sequence[Entry]) -> None:
+    def __init__(self, layer: str, entries: Sequence[Entry], device: torch.device | str) -> None:
         self._layer = layer
         by_site: dict[str, list[Tensor]] = {}
         for entry in entries:
             if layer in entry.sketch and entry.sketch[layer].any():
-                by_site.setdefault(entry.site, []).append(entry.sketch[layer].float())
-        self._by_site = by_site
-        self._total = self._moments([sketch for sketches in by_site.values() for sketch in sketches]) if by_site else []
-        self._shared: list[Tensor] | None = None
+                by_site.setdefault(entry.site, []).append(entry.sketch[layer].to(device).float())
+        self._sites = list(by_site)
+        self._own = [torch.stack(side) for side in zip(*map(self._moments, by_site.values()), strict=True)]
 
-    def whiten(self, site: str, sketches: Tensor) -> Tensor | None:
-        """`sketches` of `site`, stacked. None if no other site has moved this layer. Class rows are not mixed."""
-        if not self._by_site.keys() - {site}:
-            return None
-        if site in self._by_site:
-            own = self._moments(self._by_site[site])
-            columns, *rows = self._roots([total - part for total, part in zip(self._total, own, strict=True)])
-        else:
-            columns, *rows = self._shared = self._shared or self._roots(self._total)
+    def covers(self, site: str) -> bool:
+        """Whether another site has moved this layer."""
+        return any(other != site for other in self._sites)
+
+    def whiten(self, sites: Sequence[str], sketches: Tensor) -> Tensor:
+        """`sketches` has a stack of them for each of `sites`, which it covers. Class rows are not mixed."""
+        others = torch.tensor([[other != site for other in self._sites] for site in sites])
+        others, places = others.unique(dim=0, return_inverse=True)  # the sites that have no part in it share a factor
+        columns, *rows = (torch.tensordot(others.to(own), own, dims=1) for own in self._own)
+        columns, *rows = (self._root(side)[places, None] for side in (columns, *map(_with_idle_units, rows)))
         white = torch.linalg.solve_triangular(rows[0], sketches, upper=False) if rows else sketches
         whitened: Tensor = torch.linalg.solve_triangular(columns.mT, white, upper=True, left=False)
         return whitened
@@ -56,19 +56,18 @@ class Reference:
         wide = torch.cat(sketches, dim=1)
         return [tall.T @ tall, wide @ wide.T]
 
-    def _roots(self, moments: list[Tensor]) -> list[Tensor]:
-        columns, *rows = moments
-        ridge = ANSWERS_RIDGE if self._layer == ANSWERS else RIDGE
-        return [
-            torch.linalg.cholesky(side + ridge * side.diagonal().mean() * torch.eye(len(side)))
-            for side in (columns, *map(_with_idle_units, rows))
-        ]
+    def _root(self, moments: Tensor) -> Tensor:
+        own = moments.diagonal(dim1=1, dim2=2)
+        own += (ANSWERS_RIDGE if self._layer == ANSWERS else RIDGE) * own.mean(dim=1, keepdim=True)
+        root: Tensor = torch.linalg.cholesky(moments)
+        return root
 
 
 def _with_idle_units(rows: Tensor) -> Tensor:
     """A unit that no image has activated so far can become active at any site. That must not look like a backdoor."""
-    own = rows.diagonal()
-    return rows + torch.diag(ACTIVE * own.mean() * (own < IDLE * own.mean()))
+    own = rows.diagonal(dim1=1, dim2=2)
+    mean = own.mean(dim=1, keepdim=True)
+    return rows + torch.diag_embed(ACTIVE * mean * (own < IDLE * mean))
 
 
 def spectrum(white: Tensor) -> Tensor:

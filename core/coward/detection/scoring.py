@@ -1,6 +1,6 @@
 """From a round's sketches to its log scores. These signals compare sites, so they wait for the whole round."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -11,6 +11,8 @@ from coward.detection.reference import Entry, Reference, spectrum
 from coward.detection.signals import CONTRIBUTION, DIRECTION, OPPOSITION, contribution, direction, opposition
 from coward.detection.sketches import ANSWERS, HEAD, hidden_layers
 from coward.states import State
+
+SITES_AT_ONCE = 32
 
 
 @dataclass
@@ -25,28 +27,36 @@ def compare(
     peers: Sequence[str],
     entries: Sequence[Entry],
     dense: Collection[str],
+    device: torch.device | str,
 ) -> dict[str, Compared]:
     """`sums` include this round's `sketches`. `peers` are this round's sites that others may be compared with."""
     layers = next(iter(sketches.values()), {})
+
+    def whitened(layer: str, pairs: Mapping[str, list[Tensor]]) -> Iterator[tuple[list[str], Tensor, Tensor]]:
+        """Some sites, their two sketches each, and the same whitened."""
+        reference = Reference(layer, entries, device)
+        covered = list(filter(reference.covers, pairs))
+        for start in range(0, len(covered), SITES_AT_ONCE):
+            sites = covered[start : start + SITES_AT_ONCE]
+            both = torch.stack([torch.stack(pairs[site]) for site in sites]).to(device).float()
+            yield sites, both, reference.whiten(sites, both)
+
     shares: dict[str, dict[str, float]] = {site: {} for site in sketches}
     gaps: dict[str, list[float]] = {site: [] for site in sketches}
     for layer in hidden_layers(layers):
-        reference = Reference(layer, entries)
-        for site, sketch in sketches.items():
-            both = torch.stack([sketch[layer], sums[site].long[layer]]).float()
-            if sketch[layer].any() and (white := reference.whiten(site, both)) is not None:
-                latest, summed = spectrum(white)
+        moved = {site: [item[layer], sums[site].long[layer]] for site, item in sketches.items() if item[layer].any()}
+        for sites, _, white in whitened(layer, moved):
+            for site, (latest, summed) in zip(sites, spectrum(white).cpu(), strict=True):
                 shares[site][layer] = direction.log_share(latest)
                 gaps[site].append(contribution.log_gap(summed))
 
     by_class: dict[str, Tensor] = {}
     for layer in (key for key in (HEAD, ANSWERS) if key in layers):
-        reference = Reference(layer, entries)
-        for site in sketches:
-            both = torch.stack([sums[site].long[layer], sums[site].short[layer]]).float()
-            if (white := reference.whiten(site, both)) is not None:
-                evidence = contribution.shares(white) * (contribution.raised(both) if layer == ANSWERS else 1)
-                by_class[site] = by_class.get(site, 0) + evidence
+        summed_twice = {site: [sums[site].long[layer], sums[site].short[layer]] for site in sketches}
+        for sites, both, white in whitened(layer, summed_twice):
+            evidence = contribution.shares(white) * (contribution.raised(both) if layer == ANSWERS else 1)
+            for site, own in zip(sites, evidence.cpu(), strict=True):
+                by_class[site] = by_class.get(site, 0) + own
 
     compared = {site: Compared() for site in sketches}
     for signal, scores in (

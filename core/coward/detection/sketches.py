@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from coward.network import Network
-from coward.network.layers import adapters, change_of, matrices, product_change, unit
+from coward.network.changes import Changes
+from coward.network.layers import adapters, matrices, unit
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
 
@@ -27,19 +28,30 @@ class _Layer:
     left: Tensor | None
     right: Tensor | None
 
-    def sketch(self, state: StateView, broadcast: StateView) -> Tensor:
+    def sketch(self, changes: Changes) -> Tensor:
         if self.up is None:
-            change = change_of(self.name, state, broadcast)
-        else:
-            change = product_change(self.up, self.name, state, broadcast)
-        change = change if self.left is None else self.left.T @ change
-        return unit(change if self.right is None else change @ self.right)
+            return unit(self._narrowed(self._shortened(changes.matrices[self.name])))
+        # Either factor alone can change with no effect at all. Each is projected first, so no whole layer is formed.
+        after, before = (
+            self._shortened(item[self.up].flatten(1).float()) @ self._narrowed(item[self.name].flatten(1).float())
+            for item in (changes.after, changes.before)
+        )
+        return unit(after - before)
+
+    def _shortened(self, matrix: Tensor) -> Tensor:
+        return matrix if self.left is None else self.left.T @ matrix
+
+    def _narrowed(self, matrix: Tensor) -> Tensor:
+        return matrix if self.right is None else matrix @ self.right
 
 
 class Sketcher:
     def __init__(self, network: Network, keyed: Keyed) -> None:
         def projection(purpose: str, size: int, most: int, whole: int) -> Tensor | None:
-            return torch.linalg.qr(keyed.uniform(purpose, size, most) - 0.5)[0] if size > whole else None
+            if size <= whole:
+                return None
+            basis: Tensor = torch.linalg.qr(keyed.uniform(purpose, size, most) - 0.5)[0]
+            return basis.to(network.device)
 
         shapes, factors = matrices(network), adapters(network)
         head = next((name for name in network.output_parameters() if name in shapes), None)
@@ -60,12 +72,12 @@ class Sketcher:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
             self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
 
-    def __call__(self, state: StateView, broadcast: StateView, answers: Tensor | None) -> State:
+    def __call__(self, changes: Changes, answers: Tensor | None) -> State:
         """`answers` is the change in the logits, with a row for each input of the planting set, if there is one."""
-        sketch = {key: layer.sketch(state, broadcast) for key, layer in self._layers.items()}
+        sketch = {key: layer.sketch(changes) for key, layer in self._layers.items()}
         if answers is not None:
-            sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T.cpu())
-        return {key: tensor.half() for key, tensor in sketch.items()}
+            sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T)
+        return {key: tensor.half().cpu() for key, tensor in sketch.items()}
 
 
 def hidden_layers(sketch: StateView) -> list[str]:

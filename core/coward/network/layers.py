@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from coward.errors import unknown
 from coward.network import Network
-from coward.states import StateView, tensors_of, unwrap
+from coward.states import tensors_of, unwrap
 
 BATCH_NORM = "batch-norm"
 _FACTORS = (("lora_A", "lora_B"), ("lora_a", "lora_b"), ("lora_down", "lora_up"))
@@ -20,13 +20,6 @@ def matrices(network: Network) -> dict[str, tuple[int, int]]:
         for name, parameter in network.model.named_parameters()
         if parameter.requires_grad and parameter.dim() > 1 and min(len(parameter), parameter[0].numel()) > 1
     }
-
-
-def change_of(name: str, state: StateView, broadcast: StateView) -> Tensor:
-    """One layer's update, less its weight decay. Zero if the layer has not moved."""
-    weights = broadcast[name].flatten(1).float()
-    change, flat = state[name].flatten(1).float() - weights, weights.flatten()
-    return change.sub_(weights, alpha=float((change.flatten() @ flat / (flat @ flat)).nan_to_num(0, 0, 0)))
 
 
 def unit(matrix: Tensor) -> Tensor:
@@ -42,12 +35,6 @@ def adapters(network: Network) -> dict[str, str]:
     shapes = matrices(network)
     pairs = ((name, name.replace(down, up)) for name in shapes for down, up in _FACTORS if down in name)
     return {down: up for down, up in pairs if up in shapes and shapes[up][1] == shapes[down][0]}
-
-
-def product_change(up: str, down: str, state: StateView, broadcast: StateView) -> Tensor:
-    """What an adapter's update does to its layer. Either factor alone can change with no effect at all."""
-    after, before = (item[up].flatten(1).float() @ item[down].flatten(1).float() for item in (state, broadcast))
-    return after - before
 
 
 def local_tensors(model: nn.Module, patterns: Sequence[str] | str) -> list[str]:

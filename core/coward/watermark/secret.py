@@ -14,7 +14,7 @@ from coward.watermark.keyed import Keyed
 from coward.watermark.planting import trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
-from coward.watermark.subspace import disturbance, project
+from coward.watermark.subspace import Descent
 
 IMAGES = 256  # are drawn, and a saved history names them all
 PLANTED = 64  # of them: more cost accuracy and time
@@ -69,25 +69,19 @@ class SecretWatermark:
         network = self._network
         names = list(matrices(network))
         weights: list[Tensor] = [*map(network.model.get_parameter, names)] or trainable(network)
-        rows = [subspace[name].to(network.device).float() if name in subspace else None for name in names]
-        starts = [weight.detach().clone() for weight in weights]
+        descents = [Descent(weight, subspace.get(name), MOMENTUM) for weight, name in zip_longest(weights, names)]
         longest = LONGEST_STEP * max(1.0, float(torch.nn.utils.get_total_norm(weights)))
-        optimiser = torch.optim.SGD(weights, lr=1, momentum=MOMENTUM)
         for _ in range(steps):
             loss, gradients = network.gradients(planted.images, planted.labels, weights, "batch")
             if loss < HOLDS_BELOW:
                 break
-            ways = [project(*pair) for pair in zip_longest(gradients, rows)]
-            slope = torch.stack([(way * gradient).sum() for way, gradient in zip(ways, gradients, strict=True)]).sum()
-            for weight, way in zip(weights, ways, strict=True):
-                weight.grad = way * (GAIN * loss.clamp(max=1) / slope.clamp(min=1e-20))
-            torch.nn.utils.clip_grad_norm_(weights, longest)
-            optimiser.step()
-            if (caused := disturbance(weights, starts, rows)) > MOST_DISTURBANCE:
-                for weight, start in zip(weights, starts, strict=True):
-                    weight.data.lerp_(start, 1 - MOST_DISTURBANCE / caused)
+            slope, squares = torch.stack([*map(Descent.aim, descents, gradients)]).sum(dim=0)
+            rate = torch.minimum(GAIN * loss.clamp(max=1) / slope.clamp(min=1e-20), longest / squares.sqrt())
+            caused = float(torch.stack([descent.step(rate) for descent in descents]).norm())
+            if caused > MOST_DISTURBANCE:
+                for descent in descents:
+                    descent.keep(MOST_DISTURBANCE / caused)
                 break
-        optimiser.zero_grad()
 
     def compare(self, planting: Planting, state: StateView) -> tuple[Tensor, Tensor]:
         """The planting set's logits under the broadcast and under `state`, taken in batches of one size."""

@@ -7,6 +7,8 @@ from torch import nn
 from coward import Coward
 from coward.detection.sketches import Sketcher
 from coward.network import Network
+from coward.network.changes import Broadcast, Changes
+from coward.network.layers import matrices
 from coward.tasks.tuning import tuned
 from coward.watermark.keyed import Keyed
 from rig import tasks
@@ -103,7 +105,8 @@ def test_an_adapter_is_sketched_by_the_product_of_its_factors():
     before, down, up = network.state(), "1.lora_A.default.weight", "1.lora_B.default.weight"
 
     def sketch(state):
-        return Sketcher(network, Keyed(bytes(16)))(state, before, torch.zeros(4, 10))[down]
+        changes = Changes(state, Broadcast(before, network.device), matrices(network))
+        return Sketcher(network, Keyed(bytes(16)))(changes, None)[down]
 
     assert not sketch(before | {down: 2 * before[down], up: before[up] / 2}).any()
     assert sketch(before | {up: 2 * before[up]}).shape == (32, 64)

@@ -1,5 +1,6 @@
 """The default watermark, in a model that has something to lose."""
 
+import pytest
 import torch
 
 from coward import Coward
@@ -7,14 +8,22 @@ from coward.data import load_images
 from coward.recipe import Recipe
 from coward.tasks import load_task
 from coward.training import accuracy, train
-from coward.watermark.subspace import disturbance, project
+from coward.watermark.subspace import Descent
 
 
-def test_a_projected_step_spares_the_inputs_that_the_task_uses():
-    rows, weights, gradient = 10 * torch.eye(40)[:4], torch.randn(6, 40), torch.randn(6, 40)
-    step = project(gradient, rows)
-    torch.testing.assert_close(step[:, 4:], gradient[:, 4:])
-    assert disturbance([weights + step], [weights], [rows]) < disturbance([weights + gradient], [weights], [rows]) / 100
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_projected_steps_spare_the_inputs_that_the_task_uses_and_say_by_how_much(layout):
+    rows, start, gradient = 10 * torch.eye(40)[:4], torch.randn(6, 10, 2, 2), torch.randn(6, 10, 2, 2)
+    descent = Descent(weight := start.clone(memory_format=layout), rows, momentum=0.5)
+    for _ in range(2):
+        descent.aim(gradient)
+        disturbance = descent.step(torch.tensor(1.0))
+    moved, plain = (start - weight).flatten(1), 2.5 * gradient.flatten(1)
+    torch.testing.assert_close(moved[:, 4:], plain[:, 4:])
+    assert moved[:, :4].norm() < plain[:, :4].norm() / 100
+    torch.testing.assert_close(disturbance, moved[:, :4].norm() / start.flatten(1)[:, :4].norm(), rtol=0.01, atol=0)
+    descent.keep(0.2)
+    torch.testing.assert_close((start - weight).flatten(1), 0.2 * moved)
 
 
 def test_the_watermark_takes_in_a_trained_model_and_never_costs_its_accuracy():

@@ -7,19 +7,15 @@ import math
 from collections.abc import Collection
 from statistics import median_low
 
-from coward.states import StateView, distance
+from coward.network.changes import Broadcast, Changes
 
 LIMIT = 100.0
 
 
-def largest_change(state: StateView, broadcast: StateView) -> float:
-    """As a multiple of the tensor's own norm plus that of a tensor of ones. Counters are left out."""
-    floats = (name for name, tensor in broadcast.items() if tensor.is_floating_point() and tensor.numel())
-    changes = (
-        distance(state[name], broadcast[name]) / (float(broadcast[name].norm()) + math.sqrt(broadcast[name].numel()))
-        for name in floats
-    )
-    return max(changes, default=0.0)
+def largest_change(changes: Changes, broadcast: Broadcast) -> float:
+    """As a multiple of the tensor's own norm plus that of a tensor of ones."""
+    sizes = {name: broadcast.norms[name] + math.sqrt(tensor.numel()) for name, tensor in broadcast.tensors.items()}
+    return max((length / sizes[name] for name, length in changes.lengths.items() if length), default=0.0)
 
 
 def usual(changes: Collection[float]) -> float:
