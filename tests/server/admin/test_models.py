@@ -29,7 +29,7 @@ def test_evaluations_reach_the_metrics_and_nonsense_is_dropped_without_a_verdict
 
 @pytest.mark.parametrize("defence", ["none", "coward"])
 def test_each_site_saves_the_model_that_export_writes(federation, coward, defence):
-    rig, model = federation(defence=defence), tasks.small()
+    rig, model = federation(defence=defence, observe_only=True), tasks.small()  # the first site would be withdrawn
     own = rig.site("a", model=model, save=rig.home / "a.safetensors")
     joined = rig.join("b", "--save", rig.home / "b.safetensors")
     assert (rig.serve().wait(), own.result(PATIENCE), joined.wait()) == (0, [1, 2], 0)
