@@ -31,14 +31,14 @@ def training_seconds(network: Network, state: State, images: int = 500, epochs: 
     return seconds(partial(train, network, data, recipe, rate=recipe.rate)), network.state()
 
 
-def defend(defence: Defence, state: State, trained: State) -> float:
+def defend(defence: Defence, state: State, trained: State, sites: int = len(SITES)) -> float:
     """Seconds to plant in `state` and inspect. A site's update is a random share of each weight's way to `trained`."""
     plant = seconds(partial(defence.plant, state))
-    broadcast, moved = defence.broadcast or {}, [name for name, tensor in state.items() if tensor.dim() > 1]
+    broadcast, moved = defence.broadcast or {}, [name for name in defence.schema.parameters if state[name].dim() > 1]
     states = {
         site: broadcast
         | {name: broadcast[name] + torch.rand_like(state[name]) * (trained[name] - state[name]) for name in moved}
-        for site in SITES
+        for site in SITES[:sites]
     }
     inspect = seconds(partial(defence.inspect, states))
     defence.close_round()

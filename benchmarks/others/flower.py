@@ -3,8 +3,11 @@
 import shutil
 from pathlib import Path
 
+from safetensors.torch import save_file
+
 from benchmarks.figures import NotMeasured, round_seconds
 from benchmarks.processes import Processes, free_address, round_starts
+from coward.states import State
 
 OFFLINE = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -13,7 +16,7 @@ OFFLINE = {
 }
 
 
-def round_of(sites: int, rounds: int) -> float:
+def round_of(state: State, sites: int, rounds: int) -> float:
     with Processes(**OFFLINE) as processes:
         if not shutil.which("flower-superlink", path=processes.environment["PATH"]):
             raise NotMeasured("Flower is not installed")
@@ -26,7 +29,8 @@ def round_of(sites: int, rounds: int) -> float:
             processes.start(str(site), "flower-supernode", "--insecure", "--superlink", link, *_bound(free_address()))
         for site in range(sites):
             processes.await_text(str(site), "SuperNode ID")
-        app, config = Path(__file__).with_name("flower_app"), f"sites={sites} rounds={rounds}"
+        save_file(state, file := processes.home / "state.safetensors")
+        app, config = Path(__file__).with_name("flower_app"), f"sites={sites} rounds={rounds} state='{file}'"
         run = processes.start("run", "flwr", "run", app, "bench", "--stream", "--run-config", config)
         return round_seconds(round_starts(processes.finish("run", run)))
 

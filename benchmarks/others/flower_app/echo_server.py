@@ -3,7 +3,7 @@ import time
 from flwr.app import ArrayRecord, Context
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
-from torchvision.models import resnet18
+from safetensors.torch import load_file
 
 app = ServerApp()
 
@@ -16,4 +16,5 @@ def note(number: int, arrays: ArrayRecord) -> None:
 def main(grid: Grid, context: Context) -> None:
     sites, rounds = (int(context.run_config[key]) for key in ("sites", "rounds"))
     strategy = FedAvg(fraction_evaluate=0, min_available_nodes=sites, min_train_nodes=sites)
-    strategy.start(grid, ArrayRecord(resnet18(num_classes=10).state_dict()), num_rounds=rounds, evaluate_fn=note)
+    state = load_file(str(context.run_config["state"]))
+    strategy.start(grid, ArrayRecord(state), num_rounds=rounds, evaluate_fn=note)
