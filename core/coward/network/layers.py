@@ -1,8 +1,10 @@
 """A model's weights as matrices: a row for each of a layer's outputs, and a column for each input."""
 
+import math
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+import torch
 from torch import Tensor, nn
 
 from coward.errors import unknown
@@ -11,6 +13,8 @@ from coward.states import tensors_of, unwrap
 
 BATCH_NORM = "batch-norm"
 _FACTORS = (("lora_A", "lora_B"), ("lora_a", "lora_b"), ("lora_down", "lora_up"))
+_BLOCK, _NARROWEST = 256, 16
+_LEARNED_ABOVE = 1.1  # times the edge for random weights, which they pass by 3% at most
 
 
 def matrices(network: Network) -> dict[str, tuple[int, int]]:
@@ -20,6 +24,17 @@ def matrices(network: Network) -> dict[str, tuple[int, int]]:
         for name, parameter in network.model.named_parameters()
         if parameter.requires_grad and parameter.dim() > 1 and min(len(parameter), parameter[0].numel()) > 1
     }
+
+
+def has_learned(model: nn.Module) -> bool:
+    """Whether most layers have a stronger direction than random weights would, by the law of Marchenko and Pastur."""
+    weights = (weight.detach().flatten(1) for weight in model.parameters() if weight.dim() > 1)
+    blocks = [weight[:_BLOCK, :_BLOCK].float().cpu() for weight in weights if min(weight.shape) >= _NARROWEST]
+    stronger = sum(
+        bool(torch.linalg.matrix_norm(block, 2) > _LEARNED_ABOVE * block.std() * sum(map(math.sqrt, block.shape)))
+        for block in blocks
+    )
+    return 2 * stronger > len(blocks)
 
 
 def unit(matrix: Tensor) -> Tensor:

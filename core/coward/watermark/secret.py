@@ -8,7 +8,7 @@ from torch import Tensor
 
 from coward.defence import Planting
 from coward.network import Network
-from coward.network.layers import matrices
+from coward.network.layers import has_learned, matrices
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
 from coward.watermark.planting import trainable
@@ -51,6 +51,7 @@ class SecretWatermark:
         network = self._network
         network.load(state)
         blank = not rounds and network.logits(self.planting_set.images).std(dim=1).mean() < BLANK_BELOW
+        blank = blank and not has_learned(network.model)  # a fresh head hides a pretrained body
         self._descend(self.planting_set, subspace, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
         broadcast = network.shared() | network.running_statistics(state)
         return Planting(broadcast, strength=self.planting_set.retention(self.logits(broadcast)))

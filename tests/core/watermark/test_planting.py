@@ -26,6 +26,21 @@ def test_projected_steps_spare_the_inputs_that_the_task_uses_and_say_by_how_much
     torch.testing.assert_close((start - weight).flatten(1), 0.2 * moved)
 
 
+def test_a_pretrained_body_under_a_fresh_head_is_planted_as_gently_as_a_trained_model():
+    task = load_task("digits", "cnn-gn")
+    images = load_images(None, name="digits", shape=task.input_shape, classes=task.classes).sample(1000, 0)
+    network, random = task.network("cpu"), task.first_state(0)
+    network.load(random)
+    train(network, images, Recipe(epochs=12), rate=0.03)
+    pretrained = network.state() | {name: random[name] / 100 for name in network.output_parameters()}
+
+    def moved(state):
+        guard = Coward(task.model(), input_shape=task.input_shape, num_classes=10, key=bytes(16), device="cpu")
+        return network.schema.distance(guard.plant(state), state)
+
+    assert moved(pretrained) < moved(random) / 3
+
+
 def test_the_watermark_takes_in_a_trained_model_and_never_costs_its_accuracy():
     task = load_task("digits", "cnn-gn")
     images = load_images(None, name="digits", shape=task.input_shape, classes=task.classes).sample(1000, 0)
