@@ -50,7 +50,7 @@ class SecretWatermark:
         """`subspace` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
         network = self._network
         network.load(state)
-        blank = not rounds and network.logits(self.planting_set.images).std(dim=1).mean() < BLANK_BELOW
+        blank = not rounds and float(network.logits(self.planting_set.images).std(dim=1).mean()) < BLANK_BELOW
         blank = blank and not has_learned(network.model)  # a fresh head hides a pretrained body
         self._descend(self.planting_set, subspace, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
         broadcast = network.shared() | network.running_statistics(state)
