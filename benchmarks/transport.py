@@ -18,7 +18,7 @@ WHAT = "A round of 45 MB, 4 sites, TLS, committed"
 
 
 def beside_bare_streams() -> Iterator[Figure]:
-    yield Figure(WHAT, coward_round(), "bare gRPC streams, TLS", bare.round_of(SITES, ROUNDS), most=2)
+    yield Figure(WHAT, coward_round("full"), "bare gRPC streams, TLS", bare.round_of(SITES, ROUNDS), most=2)
 
 
 def beside_flower() -> Iterator[Figure]:
@@ -29,11 +29,11 @@ def beside_flower() -> Iterator[Figure]:
 
 def beside_nvflare() -> Iterator[Figure]:
     theirs = nvflare.round_of(SITES, 5)
-    yield Figure(WHAT, coward_round(), "NVFlare's proof-of-concept deployment, TLS", theirs, most=1)
+    yield Figure(WHAT, coward_round("full"), "NVFlare's proof-of-concept deployment, TLS", theirs, most=1)
 
 
 @cache
-def coward_round(tune: str = "full") -> float:
+def coward_round(tune: str) -> float:
     with Processes() as processes:
         processes.environment["XDG_CACHE_HOME"] = str(processes.home)
         save_file(_task("full").first_state(0), weights := processes.home / "weights.safetensors")
