@@ -11,10 +11,12 @@ from coward import aggregation
 from coward.aggregation import Updates
 from coward.defence import Doubt, Measured, Measurement, Method, Planting, Verdict
 from coward.defences import DEFAULT_BUDGET, is_weak
-from coward.detection.detector import CALIBRATION_ROUNDS, FEW_SITES, SKETCH, WITHDRAWAL, Detector
+from coward.detection.answers import Answers
+from coward.detection.decision import FEW_SITES
+from coward.detection.detector import CALIBRATION_ROUNDS, SKETCH, WITHDRAWAL, Detector
 from coward.detection.parameters import Parameters
 from coward.detection.signals import COLLISION, CONTRIBUTION, DIRECTION, RECORD, SIZE, collision, contribution, size
-from coward.detection.sketches import Sketcher
+from coward.detection.sketches import ANSWERS, Sketcher
 from coward.detection.state import History
 from coward.errors import check_names, check_number
 from coward.network import Network
@@ -42,6 +44,7 @@ class Default(Method):
         self.fingerprint = watermark.fingerprint if watermark else keyed.tag("fingerprint").hex()
         if watermark:
             self.planting_set, self.marks = watermark.planting_set, watermark.marks
+            self._answers = Answers(network, keyed, watermark.planting_set.images)
         self._subspace, self._sketcher = TaskSubspace(network, keyed), Sketcher(network, keyed)
         self._clip, self._matrices = parameters.clip, matrices(network)
         self._sent: tuple[Planting, Broadcast] | None = None
@@ -82,11 +85,11 @@ class Default(Method):
         if self._sent is None or self._sent[0] is not planting:
             self._sent = planting, Broadcast(planting.broadcast, self.network.device)
         changes = Changes(state, self._sent[1], self._matrices)
-        scores, answers = {SIZE: size.largest_change(changes, self._sent[1])}, None
+        scores, answers = {SIZE: size.largest_change(changes, self._sent[1])}, {}
         if self.watermark:
-            sent, returned = self.watermark.compare(planting, state | changes.after)
-            answers = returned - sent
-            scores[COLLISION] = collision.rise(sent, returned, self.watermark.planting_set.labels)
+            sent, returned = self._answers.compare(planting.broadcast, state | changes.after)
+            answers = {key: returned[key] - sent[key] for key in sent}
+            scores[COLLISION] = collision.rise(sent[ANSWERS], returned[ANSWERS], self.watermark.planting_set.labels)
         sketches = {SKETCH: self._sketcher(changes, answers)}
         if not all(sketch.isfinite().all() for sketch in sketches[SKETCH].values()):
             return Measurement({SIZE: math.nan})
@@ -99,7 +102,10 @@ class Default(Method):
         self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: History
     ) -> tuple[dict[str, Verdict], History]:
         notes = ["the watermark is weak"] * is_weak(planting.strength)
-        verdicts, history = self._detector.judge(evidence, excluded, history, notes)
+        influences = (
+            self._sketcher.influences(planting.broadcast, self.planting_set.images) if self.planting_set else {}
+        )
+        verdicts, history = self._detector.judge(evidence, excluded, history, influences, notes)
         passed = [site for site, item in evidence.items() if item["norm"] and site not in excluded]
         sketches = [
             evidence[site]["sketches"].get(TaskSubspace.name, {}) for site in passed if not verdicts[site].flagged

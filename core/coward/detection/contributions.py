@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from coward.detection.sketches import ANSWERS, HEAD
+from coward.detection.sketches import BY_CLASS
 from coward.states import State
 
 LONG, SHORT = 0.88, 0.6  # what a sum keeps from one update to the next: about eight of them, and about three
@@ -23,5 +23,5 @@ class Summed:
         def added(total: State, kept: float, keys: list[str]) -> State:
             return {key: (weight * sketch[key].float() + kept * total.get(key, 0)).half() for key in keys}
 
-        by_class = [key for key in (HEAD, ANSWERS) if key in sketch]
+        by_class = [key for key in BY_CLASS if key in sketch]
         return Summed(added(self.long, LONG, list(sketch)), added(self.short, SHORT, by_class), LONG * self.count + 1)

@@ -9,17 +9,17 @@ import torch
 from coward.defence import Doubt, Measured, Verdict
 from coward.detection import contributions, reference
 from coward.detection.contributions import Summed
-from coward.detection.decision import Finding, Scored, decide
+from coward.detection.decision import FEW_SITES, Finding, Scored, decide
 from coward.detection.parameters import Parameters
 from coward.detection.reference import Entry
 from coward.detection.scoring import compare
 from coward.detection.signals import COLLISION, RECORD, SIZE, collision, size
 from coward.detection.state import History
+from coward.states import StateView
 
 SKETCH = "update"
 WITHDRAWAL = "withdrawal"
 CALIBRATION_ROUNDS = 5
-FEW_SITES = 3  # below this, a round's own median may be an attacker's
 ROUNDS_KEPT = 8  # of norms, and of each site's accepted rounds
 
 
@@ -33,7 +33,12 @@ class Detector:
     device: torch.device | str = "cpu"
 
     def judge(
-        self, evidence: Mapping[str, Measured], excluded: Collection[str], past: History, notes: Sequence[str] = ()
+        self,
+        evidence: Mapping[str, Measured],
+        excluded: Collection[str],
+        past: History,
+        influences: StateView,
+        notes: Sequence[str] = (),
     ) -> tuple[dict[str, Verdict], History]:
         usual = size.usual([item["scores"][SIZE] for site, item in evidence.items() if site not in excluded])
         sizes = {site: item["scores"][SIZE] / usual for site, item in evidence.items()}
@@ -50,7 +55,7 @@ class Detector:
         # While the reference is short, the round's own updates fill it up.
         entries = [entry for entry in past.reference if entry.site not in excluded]
         entries += [Entry(site, sketches[site]) for site in peers][: reference.MOST_UPDATES - len(entries)]
-        compared = compare(sketches, sums, peers, entries, self.dense, self.device)
+        compared = compare(sketches, sums, peers, entries, self.dense, influences, self.device)
         scored = {}
         for site, item in moved.items():
             found = {COLLISION: collision.log_score(item["scores"].get(COLLISION, 0))} | compared[site].log_scores

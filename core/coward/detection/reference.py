@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from coward.detection.sketches import ANSWERS, HEAD
+from coward.detection.sketches import BY_CLASS, LOGITS
 from coward.states import State
 
 MOST_UPDATES = 32
-RIDGE, ANSWERS_RIDGE = 0.002, 0.05  # times the mean eigenvalue
+RIDGE, LOGITS_RIDGE = 0.002, 0.05  # times the mean eigenvalue
 IDLE, ACTIVE = 0.01, 0.5  # times the mean moment of a layer's outputs
 
 
@@ -39,26 +39,28 @@ class Reference:
         """Whether another site has moved this layer."""
         return any(other != site for other in self._sites)
 
-    def whiten(self, sites: Sequence[str], sketches: Tensor) -> Tensor:
-        """`sketches` has a stack of them for each of `sites`, which it covers. Class rows are not mixed."""
+    def whiten(self, sites: Sequence[str], sketches: Tensor) -> tuple[Tensor, Tensor]:
+        """By the layer's inputs, and then by its outputs too, unless those are the classes.
+
+        `sketches` has a stack of them for each of `sites`, which it covers.
+        """
         others = torch.tensor([[other != site for other in self._sites] for site in sites])
         others, places = others.unique(dim=0, return_inverse=True)  # the sites that have no part in it share a factor
         columns, *rows = (torch.tensordot(others.to(own), own, dims=1) for own in self._own)
         columns, *rows = (self._root(side)[places, None] for side in (columns, *map(_with_idle_units, rows)))
-        white = torch.linalg.solve_triangular(rows[0], sketches, upper=False) if rows else sketches
-        whitened: Tensor = torch.linalg.solve_triangular(columns.mT, white, upper=True, left=False)
-        return whitened
+        by_inputs = torch.linalg.solve_triangular(columns.mT, sketches, upper=True, left=False)
+        return by_inputs, torch.linalg.solve_triangular(rows[0], by_inputs, upper=False) if rows else by_inputs
 
     def _moments(self, sketches: list[Tensor]) -> list[Tensor]:
         tall = torch.cat(sketches)
-        if self._layer in (HEAD, ANSWERS):
+        if self._layer in BY_CLASS:
             return [tall.T @ tall]
         wide = torch.cat(sketches, dim=1)
         return [tall.T @ tall, wide @ wide.T]
 
     def _root(self, moments: Tensor) -> Tensor:
         own = moments.diagonal(dim1=1, dim2=2)
-        own += (ANSWERS_RIDGE if self._layer == ANSWERS else RIDGE) * own.mean(dim=1, keepdim=True)
+        own += (LOGITS_RIDGE if self._layer in LOGITS else RIDGE) * own.mean(dim=1, keepdim=True)
         root: Tensor = torch.linalg.cholesky(moments)
         return root
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from coward.detection.contributions import Summed
 from coward.detection.reference import Entry, Reference, spectrum
 from coward.detection.signals import CONTRIBUTION, DIRECTION, OPPOSITION, contribution, direction, opposition
-from coward.detection.sketches import ANSWERS, HEAD, hidden_layers
-from coward.states import State
+from coward.detection.sketches import BY_CLASS, LOGITS, hidden_layers
+from coward.states import State, StateView
 
 SITES_AT_ONCE = 32
 
@@ -27,36 +27,43 @@ def compare(
     peers: Sequence[str],
     entries: Sequence[Entry],
     dense: Collection[str],
+    influences: StateView,
     device: torch.device | str,
 ) -> dict[str, Compared]:
     """`sums` include this round's `sketches`. `peers` are this round's sites that others may be compared with."""
     layers = next(iter(sketches.values()), {})
 
-    def whitened(layer: str, pairs: Mapping[str, list[Tensor]]) -> Iterator[tuple[list[str], Tensor, Tensor]]:
-        """Some sites, their two sketches each, and the same whitened."""
+    def whitened(layer: str, pairs: Mapping[str, list[Tensor]]) -> Iterator[tuple[list[str], Tensor, Tensor, Tensor]]:
+        """Some sites, their two sketches each, and the same whitened in both ways."""
         reference = Reference(layer, entries, device)
         covered = list(filter(reference.covers, pairs))
         for start in range(0, len(covered), SITES_AT_ONCE):
             sites = covered[start : start + SITES_AT_ONCE]
             both = torch.stack([torch.stack(pairs[site]) for site in sites]).to(device).float()
-            yield sites, both, reference.whiten(sites, both)
+            yield sites, both, *reference.whiten(sites, both)
 
     shares: dict[str, dict[str, float]] = {site: {} for site in sketches}
     gaps: dict[str, list[float]] = {site: [] for site in sketches}
+    traced: dict[str, list[Tensor]] = {site: [] for site in sketches}
     for layer in hidden_layers(layers):
         moved = {site: [item[layer], sums[site].long[layer]] for site, item in sketches.items() if item[layer].any()}
-        for sites, _, white in whitened(layer, moved):
+        for sites, _, by_inputs, white in whitened(layer, moved):
             for site, (latest, summed) in zip(sites, spectrum(white).cpu(), strict=True):
                 shares[site][layer] = direction.log_share(latest)
                 gaps[site].append(contribution.log_gap(summed))
+            if layer in influences:
+                for site, own in zip(
+                    sites, contribution.shares(influences[layer] @ by_inputs[:, 1]).cpu(), strict=True
+                ):
+                    traced[site].append(own)
 
-    by_class: dict[str, Tensor] = {}
-    for layer in (key for key in (HEAD, ANSWERS) if key in layers):
+    by_class: dict[str, list[Tensor]] = {site: [] for site in sketches}
+    for layer in (key for key in BY_CLASS if key in layers):
         summed_twice = {site: [sums[site].long[layer], sums[site].short[layer]] for site in sketches}
-        for sites, both, white in whitened(layer, summed_twice):
-            evidence = contribution.shares(white) * (contribution.raised(both) if layer == ANSWERS else 1)
+        for sites, both, white, _ in whitened(layer, summed_twice):
+            evidence = contribution.shares(white) * (contribution.raised(both) if layer in LOGITS else 1)
             for site, own in zip(sites, evidence.cpu(), strict=True):
-                by_class[site] = by_class.get(site, 0) + own
+                by_class[site].append(own)
 
     compared = {site: Compared() for site in sketches}
     for signal, scores in (
@@ -66,6 +73,7 @@ def compare(
         for site, score in scores.items():
             compared[site].log_scores[signal] = score
     for site, item in compared.items():
-        if site in by_class or gaps[site]:
-            item.log_scores[CONTRIBUTION], item.suspected_class = contribution.log_score(by_class.get(site), gaps[site])
+        if by_class[site] or gaps[site]:
+            found = contribution.log_score(by_class[site], traced[site], gaps[site])
+            item.log_scores[CONTRIBUTION], item.suspected_class = found
     return compared

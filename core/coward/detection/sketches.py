@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from coward.detection.signals.contribution import FEWEST_CLASSES
 from coward.network import Network
 from coward.network.changes import Changes
+from coward.network.influence import influences
 from coward.network.layers import adapters, matrices, unit
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
@@ -15,9 +18,11 @@ from coward.watermark.keyed import Keyed
 ROWS, COLUMNS, LAYERS = 64, 144, 16
 WHOLE = 288  # inputs: a projection blurs the first layers, where a trigger shows most
 HEAD_SIZE = 2**16
+MOST_TRACED, TRACED_INPUTS = 32, 8  # classes, each of which costs a backward pass over these
 
-HEAD, ANSWERS = "@head", "@answers"
-"""These two have a row for each class: the last layer's change, and the change in the logits of the planting set."""
+HEAD, ANSWERS, TEXTURES = BY_CLASS = "@head", "@answers", "@textures"
+"""These have a row for each class: the change in the last layer, in the planting set's logits, and in textures'."""
+LOGITS = ANSWERS, TEXTURES
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,9 @@ class _Layer:
         )
         return unit(after - before)
 
+    def influence(self, rows: Tensor) -> Tensor:
+        return functional.normalize(self._shortened(rows.T).T, dim=1).nan_to_num(0)
+
     def _shortened(self, matrix: Tensor) -> Tensor:
         return matrix if self.left is None else self.left.T @ matrix
 
@@ -53,6 +61,7 @@ class Sketcher:
             basis: Tensor = torch.linalg.qr(keyed.uniform(purpose, size, most) - 0.5)[0]
             return basis.to(network.device)
 
+        self._network = network
         shapes, factors = matrices(network), adapters(network)
         head = next((name for name in network.output_parameters() if name in shapes), None)
         names = [name for name in shapes if name != head and name not in factors.values()]
@@ -72,13 +81,21 @@ class Sketcher:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
             self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
 
-    def __call__(self, changes: Changes, answers: Tensor | None) -> State:
-        """`answers` is the change in the logits, with a row for each input of the planting set, if there is one."""
+    def __call__(self, changes: Changes, answers: StateView) -> State:
+        """`answers` has the change in any of the `LOGITS`, with a row for each input."""
         sketch = {key: layer.sketch(changes) for key, layer in self._layers.items()}
-        if answers is not None:
-            sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T)
+        sketch |= {key: unit((logits - logits.mean(dim=1, keepdim=True)).T) for key, logits in answers.items()}
         return {key: tensor.half().cpu() for key, tensor in sketch.items()}
+
+    def influences(self, state: StateView, inputs: Tensor) -> State:
+        """For hidden layers: a matrix that turns the sketch into one with a row for each class, as the head's is."""
+        layers = {layer.up or layer.name: layer for key, layer in self._layers.items() if key != HEAD}
+        if not (layers and FEWEST_CLASSES <= self._network.num_classes <= MOST_TRACED):
+            return {}
+        self._network.load(state)
+        found = influences(self._network, layers, inputs[: min(TRACED_INPUTS, self._network.largest_batch)])
+        return {layer.name: layer.influence(found[name]) for name, layer in layers.items() if name in found}
 
 
 def hidden_layers(sketch: StateView) -> list[str]:
-    return [key for key in sketch if key not in (HEAD, ANSWERS)]
+    return [key for key in sketch if key not in BY_CLASS]

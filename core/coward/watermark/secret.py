@@ -44,7 +44,6 @@ class SecretWatermark:
         self.planting_set = drawn.first(PLANTED)
         self._unmarked = PlantingSet(pictures, unmarked, patch < PATCHES).arranged(keyed, network.device).first(PLANTED)
         self._network = network
-        self._sent: tuple[Planting, int, Tensor] | None = None
 
     def plant(self, state: State, subspace: StateView, rounds: int) -> Planting:
         """`subspace` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
@@ -83,14 +82,6 @@ class SecretWatermark:
                 for descent in descents:
                     descent.keep(MOST_DISTURBANCE / caused)
                 break
-
-    def compare(self, planting: Planting, state: StateView) -> tuple[Tensor, Tensor]:
-        """The planting set's logits under the broadcast and under `state`, taken in batches of one size."""
-        size, returned = self._network.largest_batch, self.logits(state)
-        if self._sent is None or self._sent[0] is not planting or self._sent[1] != size:
-            self._sent = planting, size, self.logits(planting.broadcast)
-        # Batch norm uses each batch's own statistics, and the batches shrink if the device runs out of memory.
-        return (self._sent[2], returned) if size == self._network.largest_batch else self.compare(planting, state)
 
     def logits(self, state: StateView) -> Tensor:
         """Batch norm uses the planting set's own statistics, as in planting. Those in `state` play no part."""

@@ -106,7 +106,7 @@ def test_an_adapter_is_sketched_by_the_product_of_its_factors():
 
     def sketch(state):
         changes = Changes(state, Broadcast(before, network.device), matrices(network))
-        return Sketcher(network, Keyed(bytes(16)))(changes, None)[down]
+        return Sketcher(network, Keyed(bytes(16)))(changes, {})[down]
 
     assert not sketch(before | {down: 2 * before[down], up: before[up] / 2}).any()
     assert sketch(before | {up: 2 * before[up]}).shape == (32, 64)

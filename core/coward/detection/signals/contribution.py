@@ -4,13 +4,17 @@ An unusual scanner is new to the model too, but it moves every class, and mostly
 mistaken for. So a class counts by its share of what is new, and on the planting set only as far as it was raised.
 """
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
+CLASSES, GAP = 1.2, 0.5  # their weights in the score
+HIDDEN = 2.0  # their mean share varies half as much as one sketch's
 
 
 def shares(white: Tensor) -> Tensor:
@@ -19,9 +23,9 @@ def shares(white: Tensor) -> Tensor:
 
 
 def raised(answers: Tensor) -> Tensor:
-    """For each class: 1 if its logit rose on every image, and 0 if on none."""
+    """For each class: 1 if its logit rose on every image, and a half if on none."""
     part: Tensor = answers.relu().norm(dim=-1) / answers.norm(dim=-1).clamp(min=1e-20)
-    return part
+    return (1 + part) / 2
 
 
 def log_gap(squares: Tensor) -> float:
@@ -29,10 +33,17 @@ def log_gap(squares: Tensor) -> float:
     return min(1.0, float((squares[0] / squares[1]).log() / 2))
 
 
-def log_score(by_class: Tensor | None, gaps: Sequence[float]) -> tuple[float, int | None]:
-    """With the class that it points to. `by_class` has a row of evidence for each of the sums."""
+def log_score(by_class: Sequence[Tensor], traced: Sequence[Tensor], gaps: Sequence[float]) -> tuple[float, int | None]:
+    """With the class that it points to. Each of `by_class` has a row of evidence for each of the sums.
+
+    `traced` has the hidden layers' shares, in the model's order. The later a layer, the surer its bearing on a class.
+    """
     gap = fmean(gaps or [0.0])
-    if by_class is None or by_class.shape[-1] < FEWEST_CLASSES:
+    if not by_class or by_class[0].shape[-1] < FEWEST_CLASSES:
         return gap, None
-    strongest = by_class.amax(dim=0)
-    return float(strongest.max()) + gap, int(strongest.argmax())
+    views = list(by_class)
+    if traced:
+        depths = torch.arange(1, len(traced) + 1).square()
+        views.append(HIDDEN * (depths / depths.sum()) @ torch.stack(list(traced)))
+    strongest = torch.stack(torch.broadcast_tensors(*views)).sum(dim=0).amax(dim=0) / math.sqrt(len(views))
+    return CLASSES * float(strongest.max()) + GAP * gap, int(strongest.argmax())

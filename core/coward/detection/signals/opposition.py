@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from coward.detection.sketches import ANSWERS
+from coward.detection.sketches import LOGITS
 from coward.states import State
 
 FEWEST_PEERS = 2
@@ -12,7 +12,7 @@ FEWEST_PEERS = 2
 
 def log_scores(sketches: Mapping[str, State], peers: Sequence[str]) -> dict[str, float]:
     """How far a site's mean cosine with its peers lies below zero, and theirs with one another above it: the lesser."""
-    layers = [key for key in next(iter(sketches.values()), {}) if key != ANSWERS]
+    layers = [key for key in next(iter(sketches.values()), {}) if key not in LOGITS]
     if not layers or len(peers) <= FEWEST_PEERS:
         return {}
     total = {key: sum(sketches[peer][key].float() for peer in peers) for key in layers}
