@@ -26,7 +26,7 @@ def influences(network: Network, weights: Collection[str], inputs: Tensor) -> St
         return output + shift.to(output.dtype)
 
     layers = dict(network.model.named_modules())
-    with ExitStack() as stack, torch.enable_grad():
+    with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():
         for name in weights:
             if isinstance(layer := layers.get(name.removesuffix(".weight")), (nn.Linear, *_CONVOLUTIONS)):
                 stack.enter_context(layer.register_forward_hook(partial(shifted, name)))

@@ -5,6 +5,8 @@ import torch
 from torch import nn
 
 from coward import Coward
+from coward.detection import textures
+from coward.detection.signals import contribution
 from coward.detection.sketches import Sketcher
 from coward.network import Network
 from coward.network.changes import Broadcast, Changes
@@ -57,6 +59,49 @@ def test_a_push_that_one_update_gets_away_with_shows_in_the_sum_and_names_its_cl
     history, _ = play(guard_for(model), model.state_dict(), 10, push)
     assert flagged(history[0]) == [] and flagged(history[-1]) == ["c"]
     assert history[-1]["c"].suspected_class == 7 and sum(item["c"].withdrawn for item in history) == 1
+
+
+def test_a_push_in_a_hidden_layer_is_traced_to_the_class_that_it_raises():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.Linear(32, 10))
+    network = Network(model, input_shape=(1, 8, 8), num_classes=10, device="cpu")
+    sketcher, before = Sketcher(network, Keyed(bytes(16))), network.state()
+    towards = torch.linalg.pinv(before["2.weight"])[:, 7]
+    after = before | {"1.weight": before["1.weight"] + torch.outer(towards, torch.randn(64))}
+    sketch = sketcher(Changes(after, Broadcast(before, network.device), matrices(network)), {})
+    by_class = sketcher.influences(before, torch.rand(8, 1, 8, 8))["1.weight"] @ sketch["1.weight"].float()
+    assert contribution.shares(by_class)[7] > 0.85
+
+
+def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():
+    images, others = (textures.generate(Keyed(bytes([key] * 16)), (1, 32, 32)) for key in (0, 1))
+    energy = torch.fft.fft2(images - images.mean(dim=(2, 3), keepdim=True)).abs().square().flatten(1)
+    strongest = energy.topk(20).values.sum(dim=1) / energy.sum(dim=1)
+    assert strongest.min() < 0.25 and strongest.max() > 0.8
+    assert images.min() >= 0 and images.max() <= 1 and not torch.equal(images, others)
+
+
+def test_a_history_that_was_saved_without_textures_goes_on_with_its_sums():
+    def push(number, states, broadcast):
+        states["c"]["3.weight"][7, 20:] += 4e-4
+
+    model = layered()
+    history, state = play(first := guard_for(model), model.state_dict(), 10, push)
+    saved = {name: tensor for name, tensor in first.state_dict().items() if "@textures" not in name}
+    (guard := guard_for(model)).load_state_dict(saved)
+    (verdicts,), _ = play(guard, state, 1, push)
+    assert len(saved) < len(first.state_dict()) and flagged(history[-1]) == flagged(verdicts) == ["c"]
+    assert verdicts["c"].suspected_class == 7
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_inspection_gives_the_same_scores_where_the_caller_has_switched_gradients_off(mode):
+    model = layered()
+    guard = guard_for(model)
+    broadcast = guard.plant(model.state_dict())
+    states = {site: honest(broadcast) for site in SITES}
+    with mode():
+        scores = guard.inspect(states)["a"].scores
+    assert scores == pytest.approx(guard.inspect(states)["a"].scores, abs=1e-3)
 
 
 def test_a_site_is_never_compared_with_its_own_past():
