@@ -15,7 +15,6 @@ from coward.detection.parameters import Parameters
 from coward.detection.signals import COLLISION, CONTRIBUTION, RECORD, WITH_OFFSETS
 
 MOST_SITES = 10_000  # the most recent are remembered
-FEW_SITES = 3  # below this, a round's own median may be an attacker's
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,6 @@ class _Fit:
     scale: float
     margin: float
     widest_offset: float
-    sites: int
 
     def deviation(self, log_score: float, offset: float, unknown: float) -> float:
         return log_score - self.location - min(offset, max(1.0, unknown) * self.widest_offset)
@@ -120,8 +118,7 @@ def _fit(parameters: Parameters, model: Model, signal: str, votes: list[float], 
     widest = parameters.widest_offset * least * presence**2 if signal in WITH_OFFSETS else 0.0
     location = baseline.locate(votes, scale, presence)
     # Any signal flags, so their false positives add up.
-    margin = baseline.margin(parameters, parameters.budget / len(parameters.least_scales))
-    return _Fit(location, scale, margin, widest, len(votes))
+    return _Fit(location, scale, baseline.margin(parameters, parameters.budget / len(parameters.least_scales)), widest)
 
 
 def _judge(
@@ -179,9 +176,6 @@ def _learn(parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored:
             if signal in WITH_OFFSETS
         }
         return replace(site, offsets=offsets, unknown=fade * site.unknown, named=False)
-    unknown, telling = site.unknown, CONTRIBUTION in finding.z_scores and fits[CONTRIBUTION].sites >= FEW_SITES
-    if not site.named and finding.above == [CONTRIBUTION]:
-        unknown = parameters.forgotten  # the model is about to forget it, so its offsets say little of what follows
-    elif telling and finding.z_scores[CONTRIBUTION] < parameters.ordinary * finding.margins[CONTRIBUTION]:
-        unknown = max(1.0, unknown)  # it teaches no one class, so it may have a new scanner, as a new site has
-    return replace(site, unknown=unknown, named=finding.named)
+    # The model is about to forget a site that its contribution alone names, so its offsets say little of what follows.
+    forgotten = not site.named and finding.above == [CONTRIBUTION]
+    return replace(site, unknown=parameters.forgotten if forgotten else site.unknown, named=finding.named)

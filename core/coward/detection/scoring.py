@@ -47,14 +47,13 @@ def compare(
     traced: dict[str, list[Tensor]] = {site: [] for site in sketches}
     for layer in hidden_layers(layers):
         moved = {site: [item[layer], sums[site].long[layer]] for site, item in sketches.items() if item[layer].any()}
-        for sites, _, by_inputs, white in whitened(layer, moved):
+        for sites, both, by_inputs, white in whitened(layer, moved):
             for site, (latest, summed) in zip(sites, spectrum(white).cpu(), strict=True):
                 shares[site][layer] = direction.log_share(latest)
                 gaps[site].append(contribution.log_gap(summed))
-            if layer in influences:
-                for site, own in zip(
-                    sites, contribution.shares(influences[layer] @ by_inputs[:, 1]).cpu(), strict=True
-                ):
+            if (influence := influences.get(layer)) is not None:
+                evidence = contribution.traced_shares(influence @ both[:, 1], influence @ by_inputs[:, 1])
+                for site, own in zip(sites, evidence.cpu(), strict=True):
                     traced[site].append(own)
 
     by_class: dict[str, list[Tensor]] = {site: [] for site in sketches}

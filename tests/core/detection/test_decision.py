@@ -92,19 +92,10 @@ def test_a_permanent_site_may_always_lie_apart_and_one_among_a_hundred_may_not()
     assert [crowd.round(odd) for _ in range(12)][6:] == [{"site-0"}] * 6
 
 
-def test_a_site_that_changes_its_scanner_misses_one_round():
-    federation, changed = Federation().settled(), {"site-0": {"collision": 6, "direction": 4}}
-    assert federation.round(changed) == {"site-0"}
-    federation.settled(changed, 20)
-
-
-@pytest.mark.parametrize(
-    ("sites", "raised"), [(5, {"collision": 15}), (5, {"collision": 6, "contribution": 2.8}), (2, {"collision": 6})]
-)
-def test_a_sudden_collision_that_no_scanner_explains_is_flagged_at_once_and_names_the_site_if_it_lasts(sites, raised):
-    federation, named = Federation(sites, noise=0.1).settled(), []
+def test_a_sudden_collision_is_flagged_at_once_and_names_the_site_if_it_lasts():
+    federation, named = Federation().settled(), []
     for _ in range(4):
-        assert federation.round({"site-0": raised}) == {"site-0"}
+        assert federation.round({"site-0": {"collision": 9}}) == {"site-0"}
         named.append(federation.findings["site-0"].named)
     assert named[:2] == [False, False] and named[3]
     assert federation.round() == set()

@@ -72,6 +72,12 @@ def test_a_push_in_a_hidden_layer_is_traced_to_the_class_that_it_raises():
     assert contribution.shares(by_class)[7] > 0.85
 
 
+def test_a_class_that_a_site_merely_has_much_of_counts_for_less_than_a_new_feature():
+    white = torch.ones(10, 4) * torch.tensor([3.0] + [1.0] * 9)[:, None]
+    abundant, new = (contribution.traced_shares(sums, white)[0] for sums in (white, torch.ones(10, 4)))
+    assert abundant == pytest.approx(0.5**0.5) and new > abundant + 0.2
+
+
 def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():
     images, others = (textures.generate(Keyed(bytes([key] * 16)), (1, 32, 32)) for key in (0, 1))
     energy = torch.fft.fft2(images - images.mean(dim=(2, 3), keepdim=True)).abs().square().flatten(1)

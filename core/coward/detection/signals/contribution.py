@@ -14,12 +14,19 @@ from torch.nn import functional
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
 CLASSES, GAP = 1.2, 0.5  # their weights in the score
+LIFT = 0.25
 HIDDEN = 2.0  # their mean share varies half as much as one sketch's
 
 
 def shares(white: Tensor) -> Tensor:
     """Each class's, from whitened sums with a row for each."""
     return functional.normalize(white.norm(dim=-1), dim=-1)
+
+
+def traced_shares(sums: Tensor, white: Tensor) -> Tensor:
+    """For a hidden layer. A class that a site merely has much of fills its row too, but whitening lifts it less."""
+    lift = (white.norm(dim=-1).clamp(min=1e-20) / sums.norm(dim=-1).clamp(min=1e-20)).log()
+    return shares(white) + LIFT * (lift - lift.mean(dim=-1, keepdim=True))
 
 
 def raised(answers: Tensor) -> Tensor:
