@@ -9,7 +9,7 @@ from benchmarks.figures import Figure, seconds
 from benchmarks.rehearsal import SITES, defend, guarding, training_seconds
 from coward.tasks import Task, load_task
 
-TEN = list("0123456789")
+TEN, THOUSAND = list("0123456789"), [*map(str, range(1000))]
 WARM_UP, TIMED = 3, 2  # rounds: planting takes all of its steps from the fourth on
 
 
@@ -19,15 +19,17 @@ class _Seconds(NamedTuple):
     cleaning: float
 
 
+def models() -> Iterator[tuple[str, Task, int, int]]:
+    """Each with its count of sites, and the `share` for `_coward`."""
+    yield "`resnet8`", load_task("cifar10", "resnet8"), 10, 1
+    yield "`resnet18`, 45 MB", load_task("cifar10", "resnet18"), 10, 1
+    yield "`resnet18`, 1,000 classes", load_task("resnet18", classes=THOUSAND, image_size=[32, 32]), 10, 1
+    yield "`resnet18` under LoRA", load_task("cifar10", "resnet18", tune="lora"), 5, 1
+    yield "`mobilenet_v3_small`, 224 x 224", load_task("mobilenet_v3_small", classes=TEN), 10, 4
+
+
 def beside_training() -> Iterator[Figure]:
-    thousand = [*map(str, range(1000))]
-    for name, task, sites, share in (
-        ("`resnet8`", load_task("cifar10", "resnet8"), 10, 1),
-        ("`resnet18`, 45 MB", load_task("cifar10", "resnet18"), 10, 1),
-        ("`resnet18`, 1,000 classes", load_task("resnet18", classes=thousand, image_size=[32, 32]), 10, 1),
-        ("`resnet18` under LoRA", load_task("cifar10", "resnet18", tune="lora"), 5, 1),
-        ("`mobilenet_v3_small`, 224 x 224", load_task("mobilenet_v3_small", classes=TEN), 10, 4),
-    ):
+    for name, task, sites, share in models():
         cost = _coward(task, sites, share)
         yield Figure(f"`coward`, {sites} sites: {name}", cost.defending, "their training", cost.training, most=0.1)
         yield Figure("Cleaning that model with no data", cost.cleaning, "their training", cost.training, most=1)
