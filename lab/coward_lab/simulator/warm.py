@@ -16,7 +16,7 @@ from coward.defence import Method
 from coward.io.cache import cache_folder
 from coward.network import Network
 from coward.recipe import Recipe
-from coward.states import State, digest, snapshot, storage
+from coward.states import State, digest, nest, snapshot, storage, unnest
 from coward.training import train
 from coward_lab.simulator.environment import Environment, task_of
 from coward_lab.simulator.experiment import tag
@@ -53,11 +53,8 @@ def warm_state(environment: Environment) -> State:
         with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
             if not file.exists():
                 environment.network.load(state)
-                generator = torch.manual_seed(experiment.seed)
-                _centrally(
-                    environment.network, environment.train, _recipe(environment), experiment.warm_epochs, generator
-                )
-                storage.save(environment.network.state(), file)
+                epochs, seed = experiment.warm_epochs, experiment.seed
+                _centrally(environment.network, environment.train, _recipe(environment), epochs, seed, file)
             state = snapshot(load_file(file))
     if rounds := experiment.warm_rounds:
         plain: dict[str, Any] = {"attack": "none", "probe": False, "test_images": 10, "update_bits": None}
@@ -90,8 +87,7 @@ def _pretrained(environment: Environment, name: str) -> State:
             network.load(state)
             images = Examples(other.inputs, other.labels % len(task.classes))
             recipe = Recipe(epochs=1, rate=WARM_RATE, schedule="cosine")
-            _centrally(network, images, recipe, PRETRAINING_EPOCHS, torch.manual_seed(0))
-            storage.save(network.state(), file)
+            _centrally(network, images, recipe, PRETRAINING_EPOCHS, 0, file)
     body = {
         name: tensor for name, tensor in snapshot(load_file(file)).items() if name not in network.output_parameters()
     }
@@ -99,8 +95,18 @@ def _pretrained(environment: Environment, name: str) -> State:
     return {name: body.get(name.replace(".base_layer.", "."), tensor) for name, tensor in first.items()}
 
 
-def _centrally(network: Network, images: Examples, recipe: Recipe, epochs: int, generator: torch.Generator) -> None:
-    images = images.to(network.device)
-    for number in range(1, epochs + 1):
+def _centrally(network: Network, images: Examples, recipe: Recipe, epochs: int, seed: int, file: Path) -> None:
+    """Trains the loaded state into `file`. A run that was stopped goes on after its last whole epoch."""
+    images, generator, done = images.to(network.device), torch.manual_seed(seed), 0
+    if (progress := file.with_suffix(".unfinished")).exists():
+        saved = snapshot(load_file(progress))
+        network.load(unnest("model", saved))
+        generator.set_state(saved["generator"])
+        done = int(saved["epochs"])
+    for number in range(done + 1, epochs + 1):
         loss = train(network, images, recipe, rate=recipe.rate_at(number, epochs), generator=generator)
+        reached = {"generator": generator.get_state(), "epochs": torch.tensor(number)}
+        storage.save(nest("model", network.state()) | reached, progress)
         log.info("warm-up epoch %d of %d: loss %.3f", number, epochs, loss)
+    storage.save(network.state(), file)
+    progress.unlink()

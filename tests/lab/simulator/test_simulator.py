@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+from coward import training
+from coward.states import digest
 from coward_lab.results import Result
 from coward_lab.simulator import federation as simulated
+from coward_lab.simulator import warm
 from coward_lab.simulator.environment import Environment, key_for
 from coward_lab.simulator.run import run_experiment
 from rig import ROOT
@@ -56,6 +59,25 @@ def test_a_federated_warm_up_trains_the_model(tmp_path):
     settings = ("defence=none", "attack=none", "warm_epochs=0", "rounds=1", "images=1000", "training.batch_size=16")
     cold, warm = (run_experiment(short(*settings, f"warm_rounds={count}"), tmp_path).summary for count in (0, 6))
     assert warm["accuracy"] > cold["accuracy"] + 0.2
+
+
+def test_a_central_warm_up_that_was_stopped_goes_on_to_the_same_model(tmp_path, monkeypatch):
+    def warmed(cache, stop_in=None):
+        def train(*given, **options):
+            epochs.append(cache)
+            if epochs.count(cache) == stop_in:
+                raise KeyboardInterrupt
+            return training.train(*given, **options)
+
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
+        monkeypatch.setattr(warm, "train", train)
+        return warm.warm_state(Environment(short("warm_epochs=3")))
+
+    epochs = []
+    with pytest.raises(KeyboardInterrupt):
+        warmed("stopped", stop_in=3)
+    assert digest(warmed("stopped")) == digest(warmed("whole"))
+    assert epochs.count("stopped") == 4 and not list(tmp_path.rglob("*.unfinished"))
 
 
 def test_a_grid_gives_the_same_results_in_several_processes(coward, tmp_path):
