@@ -1,7 +1,7 @@
 """Contribution: whether a site's summed updates keep teaching one new feature, for one class.
 
 An unusual scanner is new to the model too, but it moves every class, and mostly lowers the one that its images were
-mistaken for. So a class counts by its share of what is new, and on the planting set only as far as it was raised.
+mistaken for. So a class counts by its share of what is new, and in the model's answers for more if it was raised.
 """
 
 import math
@@ -14,8 +14,8 @@ from torch.nn import functional
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
 CLASSES, GAP = 1.2, 0.5  # their weights in the score
-LIFT = 0.25
-HIDDEN = 2.0  # their mean share varies half as much as one sketch's
+LIFT = 0.25  # beside a share
+HIDDEN = 2.0  # the hidden layers' mean share varies half as much as one sketch's
 
 
 def shares(white: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def shares(white: Tensor) -> Tensor:
 
 def traced_shares(sums: Tensor, white: Tensor) -> Tensor:
     """For a hidden layer. A class that a site merely has much of fills its row too, but whitening lifts it less."""
-    lift = (white.norm(dim=-1).clamp(min=1e-20) / sums.norm(dim=-1).clamp(min=1e-20)).log()
+    lift: Tensor = (white.norm(dim=-1).clamp(min=1e-20) / sums.norm(dim=-1).clamp(min=1e-20)).log()
     return shares(white) + LIFT * (lift - lift.mean(dim=-1, keepdim=True))
 
 
@@ -52,5 +52,6 @@ def log_score(by_class: Sequence[Tensor], traced: Sequence[Tensor], gaps: Sequen
     if traced:
         depths = torch.arange(1, len(traced) + 1).square()
         views.append(HIDDEN * (depths / depths.sum()) @ torch.stack(list(traced)))
+    # Their noise adds up as a square root, so one scale serves a model that has fewer of them.
     strongest = torch.stack(torch.broadcast_tensors(*views)).sum(dim=0).amax(dim=0) / math.sqrt(len(views))
     return CLASSES * float(strongest.max()) + GAP * gap, int(strongest.argmax())
