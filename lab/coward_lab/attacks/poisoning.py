@@ -12,6 +12,8 @@ from coward_lab.triggers.base import Backdoor
 class Poisoning(Vanilla):
     """The same `poisoned_share` of its own images is triggered and relabelled in every round."""
 
+    keeps_shard = True
+
     def train(self, turn: Turn) -> None:
         self.train_on(turn, self.poisoned_shard(turn, self.backdoor(turn.slot)))
 

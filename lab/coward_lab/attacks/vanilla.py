@@ -22,6 +22,8 @@ class Vanilla:
 
     shares_data = False
     """Whether all attackers poison the same images."""
+    keeps_shard = False
+    """Whether an attacker trains on its site's own shard, whatever `images` the settings give it."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage

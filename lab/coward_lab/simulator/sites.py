@@ -89,7 +89,7 @@ class SimulatedSites:
             number=self._number - experiment.attack_from,
         )
         environment.attack.train(turn)
-        return turn.data.labels
+        return (shard if environment.attack.keeps_shard else turn.data).labels
 
 
 def _add_noise(network: Network, broadcast: State, share: float, generator: torch.Generator) -> None:

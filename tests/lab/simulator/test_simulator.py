@@ -55,6 +55,14 @@ def test_runs_share_the_rounds_before_the_attack_and_lose_nothing_by_it(tmp_path
     assert measured(shared) == measured(run_experiment(short(), tmp_path / "alone"))
 
 
+@pytest.mark.parametrize("attack", ["poisoning", "brief"])
+def test_the_classes_of_an_attacker_who_keeps_its_shard_are_those_of_the_shard(tmp_path, attack):
+    experiment = short(f"attack={attack}", "defence=none")
+    last = [row for row in run_experiment(experiment, tmp_path).updates if row["poisoned"]][-1]
+    labels = Environment(experiment).shards[last["client"]].labels
+    assert last["classes"].split() == [str(count) for count in labels.bincount(minlength=10).tolist()]
+
+
 def test_a_federated_warm_up_trains_the_model(tmp_path):
     settings = ("defence=none", "attack=none", "warm_epochs=0", "rounds=1", "images=1000", "training.batch_size=16")
     cold, warm = (run_experiment(short(*settings, f"warm_rounds={count}"), tmp_path).summary for count in (0, 6))

@@ -8,6 +8,8 @@ from coward_lab.attacks.vanilla import Vanilla
 
 
 class Brief(Vanilla):
+    keeps_shard = True
+
     def __init__(self, stage: Stage) -> None:
         super().__init__(replace(stage, settings=AttackSettings(poisoned_share=stage.settings.poisoned_share, decay=1)))
 
