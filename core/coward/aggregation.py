@@ -29,7 +29,7 @@ class Updates:
 
 def mean(updates: Updates, step: float) -> State:
     """G + step * (weighted mean of the updates), for every tensor, running statistics included."""
-    return _combine(updates, step, _fractions(updates.weights), median_buffers=False)
+    return _combine(updates, step, _fractions(updates.weights), reach=None)
 
 
 def clipped_mean(updates: Updates, step: float, bound: float) -> State:
@@ -37,12 +37,13 @@ def clipped_mean(updates: Updates, step: float, bound: float) -> State:
     return robust_sum(updates, step, clipped_shares(updates.weights, updates.norms, step, bound))
 
 
-def robust_sum(updates: Updates, step: float, shares: Mapping[str, float]) -> State:
-    """Adds each site's share of its update to the parameters. The buffers move by `step` times their median change.
+def robust_sum(updates: Updates, step: float, shares: Mapping[str, float], reach: float = 0.0) -> State:
+    """Adds each site's share of its update to the parameters. The buffers move by `step` times a winsorised mean.
 
-    A norm over parameters does not limit running statistics, so their mean would let one site set them freely.
+    A norm over parameters does not limit running statistics, so their plain mean would let one site set them freely.
+    Each value is first brought within `reach` median absolute deviations of the median. At 0, that gives the median.
     """
-    return _combine(updates, step, {name: share / step for name, share in shares.items()}, median_buffers=True)
+    return _combine(updates, step, {name: share / step for name, share in shares.items()}, reach=reach)
 
 
 def clipped_shares(
@@ -87,14 +88,14 @@ def middle(ordered: Tensor) -> Tensor:
     return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
-def _combine(updates: Updates, step: float, fractions: Mapping[str, float], *, median_buffers: bool) -> State:
+def _combine(updates: Updates, step: float, fractions: Mapping[str, float], *, reach: float | None) -> State:
     origin = updates.broadcast
     # Allocated once. Small tensors kept from each site would pin the heap between the large ones that come and go,
     # at a cost of up to half a model for each site.
     columns = {
         name: torch.empty(len(updates.weights), *tensor.shape, dtype=torch.float64)
         for name, tensor in origin.items()
-        if median_buffers and name not in updates.schema.parameters
+        if reach is not None and name not in updates.schema.parameters
     }
     # Buffers stay in float64, where rounding cannot turn a variance negative.
     single = {name for name in updates.schema.parameters if origin[name].dtype == torch.float32}
@@ -114,8 +115,14 @@ def _combine(updates: Updates, step: float, fractions: Mapping[str, float], *, m
 
     for row, site in enumerate(sorted(updates.weights)):  # a fixed order gives the same bytes however they arrived
         add(row, site)
-    changes |= {name: middle(_sorted(column)) for name, column in columns.items()}
+    changes |= {name: _winsorised(column, reach or 0.0) for name, column in columns.items()}
     return {name: _moved(tensor, changes.pop(name).mul_(step)) for name, tensor in origin.items()}
+
+
+def _winsorised(rows: Tensor, reach: float) -> Tensor:
+    deviations = rows - (median := middle(_sorted(rows)))
+    limit = reach * middle(_sorted(deviations.abs()))
+    return median + deviations.clamp(-limit, limit).mean(dim=0)
 
 
 def _difference(tensor: Tensor, origin: Tensor) -> Tensor:

@@ -37,6 +37,14 @@ def test_buffers_are_aggregated_and_keep_their_dtype_and_shape(name):
     }
 
 
+@pytest.mark.parametrize(("odd", "expected"), [(5.0, 2.4), (1e3, 2.4), (4.0, 2.2), (-1e3, 1.0)])
+def test_an_unusual_sites_running_statistics_count_as_far_as_three_deviations_from_the_median(odd, expected):
+    defence, _, broadcast = opened("coward", tasks.awkward)
+    means = dict(zip("abcde", (1.0, 1.0, 2.0, 3.0, odd), strict=True))
+    states = {site: broadcast | {"norm.running_mean": torch.full((4,), mean)} for site, mean in means.items()}
+    assert defence.aggregate(states, PASSED)["norm.running_mean"].tolist() == pytest.approx([expected] * 4)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_sixteen_bit_models_are_summed_in_more_bits(dtype):
     model = torch.nn.Linear(1, 1, bias=False).to(dtype)

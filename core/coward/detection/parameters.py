@@ -38,3 +38,6 @@ class Parameters:
     """Times the margin. An update below it joins the reference, and a named site comes back below it."""
     clip: float = 1.5
     """Times the median norm: the longest that an accepted update may be."""
+    reach: float = 3.0
+    """In median absolute deviations: how far from the median a site's running statistic counts. The median alone would
+    ignore a site with an unusual scanner."""
