@@ -28,6 +28,7 @@ class RayScorer:
     ) -> None:
         self.ray, self.patience, self._gpus = ray, patience, gpus
         self._task, self._build = ray.remote(max_calls=0)(_score), (uuid.uuid4().hex, ray.put(build))
+        self._abandoned: list[Any] = []
 
     def __call__(self, defence: Defence) -> Scoring:
         return _RayScoring(defence, self)
@@ -39,20 +40,27 @@ class RayScorer:
         task, opened = self._task.options(num_gpus=int(gpus > 0)), ray.put(save(defence.state_dict(sums=False)))
         job = _Job(*self._build, uuid.uuid4().hex, opened, "cuda" if gpus else "cpu")
         room = min(MOST_PENDING, max(1, 2 * int(gpus or resources.get("CPU", 0))))
-        return lambda name, state: task.remote(job, name, save(snapshot(state))), room
+        _, self._abandoned = ray.wait(self._abandoned, num_returns=len(self._abandoned), timeout=0)
+        return lambda name, state: task.remote(job, name, save(snapshot(state))), room - len(self._abandoned)
+
+    def abandon(self, task: Any) -> None:
+        """It takes up room until it ends. `ray.cancel` can abort this whole process, if the task ends just then."""
+        self._abandoned.append(task)
 
 
 class _RayScoring(Scoring):
     def __init__(self, defence: Defence, scorer: RayScorer) -> None:
         super().__init__(defence)
-        self._ray, self._patience = scorer.ray, scorer.patience
+        self._ray, self._patience, self._abandon = scorer.ray, scorer.patience, scorer.abandon
         self._start, self._room = scorer.open(defence)
         self._pending: dict[str, tuple[Any, StateView, float]] = {}
-        self._failed = False
+        self._failed = self._room < 1
+        if self._failed:
+            log.warning("this round is inspected here, as Ray has not finished the work of earlier rounds")
 
     def submit(self, name: str, state: StateView) -> None:
         self._pending.pop(name, None)
-        while len(self._pending) >= self._room:
+        while self._pending and len(self._pending) >= self._room:
             self._finish_oldest()
         if self._failed:
             super().submit(name, state)
@@ -75,7 +83,7 @@ class _RayScoring(Scoring):
                 cause = str(error).strip().rpartition("\n")[2]
                 log.warning("the rest of this round is inspected here, as Ray failed: %s", cause)
             self._failed = True
-            self._ray.cancel(task)
+            self._abandon(task)
             super().submit(name, state)
 
 

@@ -47,6 +47,11 @@ def _window(sites: int) -> list[tuple[str, int]]:
     return [("grpc.http2.lookahead_bytes", window)]
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback if it fails to write on a cut link before it learns of the cut. The site just calls again."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
+
+
 def bind_error(key: str, address: str, error: OSError) -> InputError:
     return InputError(
         f"cannot listen on {address}: {error.strerror}; free the port, or change {key} in federation.toml"
@@ -102,6 +107,7 @@ class GrpcServer:
             await asyncio.wait(ending, timeout=2)
 
     async def _start(self) -> grpc.aio.Server:
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
         server = grpc.aio.server(options=_OPTIONS + _window(self._settings.clients_per_round))
         add_FederationServicer_to_server(self._servicer, server)
         checks = health.aio.HealthServicer()

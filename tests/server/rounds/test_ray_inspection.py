@@ -68,10 +68,12 @@ defence = Defence(network.schema, Method())
 broadcast = defence.plant(network.state())
 for cores, build in ((0, lambda device: defence), (1, lambda device: 1 / 0)):
     with connected(None, cores=cores) as ray:
-        scoring = RayScorer(ray, build, patience=60 * cores or 1)(defence)
-        for name in "abc":
-            scoring.submit(name, broadcast)
-        assert scoring.evidence() == {name: defence.measure(name, broadcast) for name in "abc"}
+        scorer = RayScorer(ray, build, patience=60 * cores or 1)
+        for _ in range(1 if cores else 3):
+            scoring = scorer(defence)
+            for name in "abc":
+                scoring.submit(name, broadcast)
+            assert scoring.evidence() == {name: defence.measure(name, broadcast) for name in "abc"}
 """
 
 
@@ -80,3 +82,4 @@ def test_with_no_worker_or_a_broken_one_the_round_is_scored_here(tmp_path, monke
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short, Machines(tmp_path) as machines:
         machines.server.run(f"RAY_TMPDIR={short} python -c {shlex.quote(SILENT_CLUSTER)}")
     assert machines.server.output().count("Ray failed") == 2 and "ZeroDivisionError" in machines.server.output()
+    assert machines.server.output().count("Ray has not finished") == 2, "no more work piles up behind the first"

@@ -1,12 +1,15 @@
 """A transfer that is cut goes on from where it was, in both directions."""
 
+import logging
 from functools import partial
 
 import grpc
 import pytest
+from grpc._cython.cygrpc import ExecuteBatchError
 from safetensors.torch import save
 
 from coward_proto import federation_pb2 as pb
+from coward_server.transport.server import _is_worth_logging
 from rig import PATIENCE, free_address, tasks
 from rig.cutter import Cutter
 
@@ -22,6 +25,12 @@ def test_downloads_uploads_and_the_final_model_are_cut_and_go_on(federation):
     assert (site.result(PATIENCE), server.wait(), rig.outcomes(1)) == ([1], 0, {"a": "accepted"})
     assert not any(relay.cuts.values()) and (rig.home / "final.safetensors").exists()
     assert relay.carried["up"] < 1.2 * SIZE and relay.carried["down"] < 2 * 1.2 * SIZE
+
+
+def test_a_write_on_a_cut_link_is_not_logged_and_a_real_fault_is():
+    record = partial(logging.LogRecord, "grpc._cython.cygrpc", logging.ERROR, "", 0, "raised by Download", ())
+    assert not _is_worth_logging(record((ExecuteBatchError, ExecuteBatchError(), None)))
+    assert _is_worth_logging(record((KeyError, KeyError(), None))) and _is_worth_logging(record(None))
 
 
 def test_an_upload_cannot_go_on_from_more_than_the_server_holds(federation):
