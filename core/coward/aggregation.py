@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ class Updates:
 
 def mean(updates: Updates, step: float) -> State:
     """G + step * (weighted mean of the updates), for every tensor, running statistics included."""
-    return _combine(updates, step, _fractions(updates.weights), reach=None)
+    return _combine(updates, step, _fractions(updates.weights))
 
 
 def clipped_mean(updates: Updates, step: float, bound: float) -> State:
@@ -43,7 +43,8 @@ def robust_sum(updates: Updates, step: float, shares: Mapping[str, float], reach
     A norm over parameters does not limit running statistics, so their plain mean would let one site set them freely.
     Each value is first brought within `reach` median absolute deviations of the median. At 0, that gives the median.
     """
-    return _combine(updates, step, {name: share / step for name, share in shares.items()}, reach=reach)
+    fractions = {name: share / step for name, share in shares.items()}
+    return _combine(updates, step, fractions, partial(_winsorised, reach=reach))
 
 
 def clipped_shares(
@@ -88,14 +89,17 @@ def middle(ordered: Tensor) -> Tensor:
     return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
-def _combine(updates: Updates, step: float, fractions: Mapping[str, float], *, reach: float | None) -> State:
+def _combine(
+    updates: Updates, step: float, fractions: Mapping[str, float], buffers: Callable[[Tensor], Tensor] | None = None
+) -> State:
+    """`buffers` maps the sites' changes to a buffer, stacked, to one change. Without it they are summed too."""
     origin = updates.broadcast
     # Allocated once. Small tensors kept from each site would pin the heap between the large ones that come and go,
     # at a cost of up to half a model for each site.
     columns = {
         name: torch.empty(len(updates.weights), *tensor.shape, dtype=torch.float64)
         for name, tensor in origin.items()
-        if reach is not None and name not in updates.schema.parameters
+        if buffers and name not in updates.schema.parameters
     }
     # Buffers stay in float64, where rounding cannot turn a variance negative.
     single = {name for name in updates.schema.parameters if origin[name].dtype == torch.float32}
@@ -115,7 +119,7 @@ def _combine(updates: Updates, step: float, fractions: Mapping[str, float], *, r
 
     for row, site in enumerate(sorted(updates.weights)):  # a fixed order gives the same bytes however they arrived
         add(row, site)
-    changes |= {name: _winsorised(column, reach or 0.0) for name, column in columns.items()}
+    changes |= {name: buffers(column) for name, column in columns.items()} if buffers else {}
     return {name: _moved(tensor, changes.pop(name).mul_(step)) for name, tensor in origin.items()}
 
 

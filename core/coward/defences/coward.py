@@ -69,9 +69,11 @@ class Default(Method):
         return history.save()
 
     def plant(self, state: State, history: History) -> Planting:
-        if self.watermark and self.plants:
-            return self.watermark.plant(state, history.subspace, history.rounds)
-        return Planting(state)
+        if not (self.watermark and self.plants):
+            return Planting(state)
+        broadcast = self.watermark.plant(state, history.subspace, history.rounds)
+        strength = self.watermark.planting_set.retention(self._answers.sent(broadcast)[ANSWERS])
+        return Planting(broadcast, strength=strength)
 
     def clean(self, state: State, history: History, inputs: Tensor | None) -> State:
         if not (self.watermark and (self.plants or history.subspace)):  # a subspace is learned only for planting
@@ -101,9 +103,9 @@ class Default(Method):
         self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: History
     ) -> tuple[dict[str, Verdict], History]:
         notes = ["the watermark is weak"] * is_weak(planting.strength)
-        influences = (
-            self._sketcher.influences(planting.broadcast, self.planting_set.images) if self.planting_set else {}
-        )
+        influences = {}
+        if self.planting_set and CONTRIBUTION not in self._unused and any(item["norm"] for item in evidence.values()):
+            influences = self._sketcher.influences(planting.broadcast, self.planting_set.images)
         verdicts, history = self._detector.judge(evidence, excluded, history, influences, notes)
         passed = [site for site, item in evidence.items() if item["norm"] and site not in excluded]
         sketches = [

@@ -17,13 +17,18 @@ class Answers:
             self._inputs[TEXTURES] = textures.generate(keyed, network.input_shape).to(network.device)
         self._sent: tuple[StateView, int, State] | None = None
 
-    def compare(self, broadcast: StateView, state: StateView) -> tuple[State, State]:
-        """The logits under each, taken in batches of one size."""
-        size, returned = self._network.largest_batch, self._logits(state)
+    def sent(self, broadcast: StateView) -> State:
+        """Kept while the broadcast and the size of batches stay the same."""
+        size = self._network.largest_batch
         if self._sent is None or self._sent[0] is not broadcast or self._sent[1] != size:
             self._sent = broadcast, size, self._logits(broadcast)
+        return self._sent[2]
+
+    def compare(self, broadcast: StateView, state: StateView) -> tuple[State, State]:
+        """The logits under each, taken in batches of one size."""
+        size, returned, sent = self._network.largest_batch, self._logits(state), self.sent(broadcast)
         # Batch norm uses each batch's own statistics, and the batches shrink if the device runs out of memory.
-        return (self._sent[2], returned) if size == self._network.largest_batch else self.compare(broadcast, state)
+        return (sent, returned) if size == self._network.largest_batch else self.compare(broadcast, state)
 
     def _logits(self, state: StateView) -> State:
         """Batch norm uses the inputs' own statistics, as in planting. Those in `state` play no part."""

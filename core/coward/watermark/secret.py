@@ -6,7 +6,6 @@ from itertools import zip_longest
 import torch
 from torch import Tensor
 
-from coward.defence import Planting
 from coward.network import Network
 from coward.network.layers import has_learned, matrices
 from coward.states import State, StateView
@@ -45,15 +44,14 @@ class SecretWatermark:
         self._unmarked = PlantingSet(pictures, unmarked, patch < PATCHES).arranged(keyed, network.device).first(PLANTED)
         self._network = network
 
-    def plant(self, state: State, subspace: StateView, rounds: int) -> Planting:
+    def plant(self, state: State, subspace: StateView, rounds: int) -> State:
         """`subspace` was learned over this many `rounds`. The less it knows, the less a trained model is moved."""
         network = self._network
         network.load(state)
         blank = not rounds and float(network.logits(self.planting_set.images).std(dim=1).mean()) < BLANK_BELOW
         blank = blank and not has_learned(network.model)  # a fresh head hides a pretrained body
         self._descend(self.planting_set, subspace, STEPS[-1] if blank else STEPS[min(rounds, len(STEPS) - 1)])
-        broadcast = network.shared() | network.running_statistics(state)
-        return Planting(broadcast, strength=self.planting_set.retention(self.logits(broadcast)))
+        return network.shared() | network.running_statistics(state)
 
     def unplant(self, state: State, subspace: StateView, rounds: int) -> State:
         """Planting in reverse: a trigger is taught to make no difference, by steps that spare the task."""
@@ -82,8 +80,3 @@ class SecretWatermark:
                 for descent in descents:
                     descent.keep(MOST_DISTURBANCE / caused)
                 break
-
-    def logits(self, state: StateView) -> Tensor:
-        """Batch norm uses the planting set's own statistics, as in planting. Those in `state` play no part."""
-        self._network.load(state)
-        return self._network.logits(self.planting_set.images, statistics="batch")

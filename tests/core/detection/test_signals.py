@@ -51,12 +51,13 @@ def flagged(verdicts):
     return [site for site, verdict in verdicts.items() if verdict.flagged]
 
 
-def test_a_push_that_one_update_gets_away_with_shows_in_the_sum_and_names_its_class():
-    def push(number, states, broadcast):
-        states["c"]["3.weight"][7, 20:] += 4e-4
+def faint_push(number, states, broadcast):
+    states["c"]["3.weight"][7, 20:] += 4e-4
 
+
+def test_a_push_that_one_update_gets_away_with_shows_in_the_sum_and_names_its_class():
     model = layered()
-    history, _ = play(guard_for(model), model.state_dict(), 10, push)
+    history, _ = play(guard_for(model), model.state_dict(), 10, faint_push)
     assert flagged(history[0]) == [] and flagged(history[-1]) == ["c"]
     assert history[-1]["c"].suspected_class == 7 and sum(item["c"].withdrawn for item in history) == 1
 
@@ -87,14 +88,11 @@ def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():
 
 
 def test_a_history_that_was_saved_without_textures_goes_on_with_its_sums():
-    def push(number, states, broadcast):
-        states["c"]["3.weight"][7, 20:] += 4e-4
-
     model = layered()
-    history, state = play(first := guard_for(model), model.state_dict(), 10, push)
+    history, state = play(first := guard_for(model), model.state_dict(), 10, faint_push)
     saved = {name: tensor for name, tensor in first.state_dict().items() if "@textures" not in name}
     (guard := guard_for(model)).load_state_dict(saved)
-    (verdicts,), _ = play(guard, state, 1, push)
+    (verdicts,), _ = play(guard, state, 1, faint_push)
     assert len(saved) < len(first.state_dict()) and flagged(history[-1]) == flagged(verdicts) == ["c"]
     assert verdicts["c"].suspected_class == 7
 
