@@ -12,8 +12,8 @@ from coward.aggregation import Updates
 from coward.defence import Doubt, Measured, Measurement, Method, Planting, Verdict
 from coward.defences import DEFAULT_BUDGET, is_weak
 from coward.detection.answers import Answers
-from coward.detection.detector import CALIBRATION_ROUNDS, FEW_SITES, SKETCH, WITHDRAWAL, Detector
-from coward.detection.parameters import Parameters
+from coward.detection.detector import CALIBRATION_ROUNDS, SKETCH, WITHDRAWAL, Detector
+from coward.detection.parameters import FEW_SITES, Parameters
 from coward.detection.signals import COLLISION, CONTRIBUTION, DIRECTION, RECORD, SIZE, collision, contribution, size
 from coward.detection.sketches import ANSWERS, Sketcher
 from coward.detection.state import History

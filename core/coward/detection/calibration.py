@@ -4,6 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import median, median_low
 
+from scipy.special import stdtrit
+
+from coward.detection.parameters import FEW_SITES, Parameters
+
 _SCALE_PER_DEVIATION = 1.4826  # a normal distribution's standard deviation over its median absolute deviation
 
 
@@ -19,10 +23,10 @@ class Baseline:
         found = _SCALE_PER_DEVIATION * median(self.deviations or [0.0])
         return least + trust * max(0.0, found - least)
 
-    @property
-    def freedom(self) -> float:
-        """The degrees of freedom that its scale rests on."""
-        return 3 + len(self.deviations) / 2
+    def margin(self, parameters: Parameters, budget: float, sites: int) -> float:
+        """The z-score that a share `budget` of honest ones exceed, under Student's t."""
+        tail = parameters.tail if sites >= FEW_SITES else parameters.pair_tail
+        return float(stdtrit(min(tail, 3 + len(self.deviations) / 2), 1 - budget))
 
     def locate(self, log_scores: Collection[float], scale: float, presence: float) -> float:
         """A weighted median. `presence` is the share of the federation's sites that are in this round.

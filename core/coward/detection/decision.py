@@ -6,12 +6,9 @@ An update is flagged when a z-score passes the margin. A site is named, and so w
 rounds does: its contribution, or its record of z-scores. It comes back once its z-scores are ordinary.
 """
 
-import heapq
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-
-from scipy.special import stdtrit
 
 from coward.detection.calibration import Baseline
 from coward.detection.parameters import Parameters
@@ -98,11 +95,7 @@ def decide(
         for signal in parameters.least_scales
         if (votes := [scored[name].log_scores[signal] for name in counted if signal in scored[name].log_scores])
     }
-    peers = {name: scored[name] for name in counted if not sites[name].named}
-    judged = {
-        name: _judge(parameters, fits, sites[name], scored[name], presence, runner_up, records)
-        for name, runner_up in _runners_up(fits, scored, peers).items()
-    }
+    judged = {name: _judge(parameters, fits, sites[name], scored[name], presence, records) for name in scored}
     findings = _spare_most({name: finding for name, (finding, _) in judged.items()}, known)
     after = {name: _learn(parameters, fits, site, scored[name], findings[name]) for name, (_, site) in judged.items()}
 
@@ -125,32 +118,13 @@ def _fit(parameters: Parameters, model: Model, signal: str, votes: list[float], 
     # A permanent site's own data put it where it is. Among interchangeable sites, one that stays apart is suspect.
     widest = parameters.widest_offset * least * presence**2 if signal in WITH_OFFSETS else 0.0
     location = baseline.locate(votes, scale, presence)
-    # Few sites say little of what is ordinary, however often they are seen. A sum's margin widens by its own length.
-    freedom = min(parameters.tail, sites**2, math.inf if signal == CONTRIBUTION else baseline.freedom)
     # Any signal flags, so their false positives add up.
-    margin = float(stdtrit(freedom, 1 - parameters.budget / len(parameters.least_scales)))
+    margin = baseline.margin(parameters, parameters.budget / len(parameters.least_scales), sites)
     return _Fit(location, scale, margin, widest)
 
 
-def _runners_up(fits: Mapping[str, _Fit], names: Iterable[str], peers: Mapping[str, Scored]) -> dict[str, float]:
-    """For each site, the highest z-score of another's contribution, or 0."""
-    z_scores = {
-        name: fits[CONTRIBUTION].z_score(peer.log_scores[CONTRIBUTION], 0, 0)
-        for name, peer in peers.items()
-        if CONTRIBUTION in peer.log_scores
-    }
-    highest = heapq.nlargest(2, z_scores, key=z_scores.__getitem__)
-    return {name: max([0.0, *(z_scores[other] for other in highest if other != name)]) for name in names}
-
-
 def _judge(
-    parameters: Parameters,
-    fits: Mapping[str, _Fit],
-    site: Site,
-    scored: Scored,
-    presence: float,
-    runner_up: float,
-    with_records: bool,
+    parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored: Scored, presence: float, with_records: bool
 ) -> tuple[Finding, Site]:
     """With the site, as far as it does not depend on the verdict."""
     found = {signal: score for signal, score in scored.log_scores.items() if signal in fits}
@@ -161,10 +135,8 @@ def _judge(
     margins = {signal: fits[signal].margin for signal in found}
     named = site.named and not all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
     if CONTRIBUTION in found:
-        widening = min(parameters.short_sum / scored.summed, parameters.most_widening / presence**2) / scored.summed
-        # Where another permanent site lies apart too, lying apart says less. A colluder can shelter a site only so far.
-        shelter = presence**2 * min(runner_up, parameters.ordinary * margins[CONTRIBUTION])
-        margins[CONTRIBUTION] = margins[CONTRIBUTION] * (1 + widening) + shelter
+        widening = min(parameters.short_sum / scored.summed**2, parameters.most_widening / presence**2)
+        margins[CONTRIBUTION] *= 1 + widening
         named |= z_scores[CONTRIBUTION] > margins[CONTRIBUTION]
     ordinary = all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
 

@@ -10,7 +10,7 @@ from coward.defence import Doubt, Measured, Verdict
 from coward.detection import contributions, reference
 from coward.detection.contributions import Summed
 from coward.detection.decision import Finding, Scored, decide
-from coward.detection.parameters import Parameters
+from coward.detection.parameters import FEW_SITES, Parameters
 from coward.detection.reference import Entry
 from coward.detection.scoring import compare
 from coward.detection.signals import COLLISION, RECORD, SIZE, collision, size
@@ -20,7 +20,6 @@ from coward.states import StateView
 SKETCH = "update"
 WITHDRAWAL = "withdrawal"
 CALIBRATION_ROUNDS = 5
-FEW_SITES = 3  # below this, a round's own median may be an attacker's
 ROUNDS_KEPT = 8  # of norms, and of each site's accepted rounds
 
 

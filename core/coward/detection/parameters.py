@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from coward.defences import DEFAULT_BUDGET
 
+FEW_SITES = 3  # below this, a round's own median may be an attacker's
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
@@ -16,7 +18,9 @@ class Parameters:
     prior_sites: int = 25
     """Among this many sites, the scale that their scores show counts as much as the least one."""
     tail: int = 12
-    """The degrees of freedom of honest z-scores, once there are enough scores and sites. Fewer widen the margin."""
+    """The degrees of freedom of honest z-scores, once there are as many of them. Fewer widen the margin."""
+    pair_tail: int = 4
+    """The same between two sites. One peer says little of what is ordinary, however often it is seen."""
     window: int = 100
     """The count of recent updates from which a scale is estimated."""
     widest_offset: float = 8.0
@@ -25,9 +29,9 @@ class Parameters:
     """What a site's offset and its record keep from one of its rounds to the next."""
     short_sum: float = 8.0
     """The margin of a sum of n updates is wider by this over n squared."""
-    most_widening: float = 0.3
-    """Among permanent sites it is wider by only this over n. A pretrained model learns a backdoor within three rounds,
-    and after that the poisoner has nothing new to send."""
+    most_widening: float = 0.5
+    """Of that margin, among permanent sites. A pretrained model learns a backdoor within three rounds, and after that
+    the poisoner has nothing new to send."""
     forgotten: float = 3.0
     """Times the widest offset: how far apart a site may lie once the model has lost what it learned from it."""
     record: float = 1.15

@@ -54,29 +54,22 @@ def test_the_scale_widens_for_a_large_federation_whose_sites_differ_more():
 
 
 def test_a_short_sum_needs_more_evidence_than_a_long_one():
-    federation, poisoner = Federation(noise=0.01), {"site-0": {"contribution": 3.45}}
-    flagged = [federation.round(poisoner) for _ in range(6)]
-    assert flagged[:2] == [set()] * 2 and flagged[3:] == [{"site-0"}] * 3
+    federation, poisoner = Federation(noise=0.05), {"site-0": {"contribution": 4.5}}
+    flagged = [federation.round(poisoner) for _ in range(9)]
+    assert flagged[:3] == [set()] * 3 and flagged[6:] == [{"site-0"}] * 3
     assert federation.findings["site-0"].named
 
 
-def test_a_backdoor_that_is_learned_in_one_round_is_named_before_its_evidence_fades():
+def test_a_backdoor_that_is_learned_in_three_rounds_is_named_before_its_evidence_fades():
     federation = Federation(noise=0.05)
-    assert federation.round({"site-0": {"contribution": 4.5}}) == {"site-0"} and federation.findings["site-0"].named
+    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (8, 5, 5.5)]
+    assert flagged == [set(), set(), {"site-0"}] and federation.findings["site-0"].named
 
 
-def test_another_site_that_lies_apart_raises_the_margin_but_only_so_far():
-    def flagged(first, second):
-        return Federation(noise=0.05).settled().round({"site-0": {"contribution": first}, "site-1": second})
-
-    assert flagged(4, {}) == {"site-0"} and flagged(4, {"contribution": 2}) == set()
-    assert flagged(5.5, {"contribution": 5.5}) == {"site-0", "site-1"}
-
-
-def test_a_named_site_shelters_no_other():
-    federation = Federation(noise=0.05).settled()
-    assert federation.round({"site-1": {"contribution": 6}}) == {"site-1"}
-    assert federation.round({"site-0": {"contribution": 4}, "site-1": {"contribution": 6}}) == {"site-0", "site-1"}
+def test_a_site_whose_skewed_classes_stand_out_until_they_are_learned_stays_in():
+    federation = Federation(3, noise=0.01)
+    fading = (7.6, 5.5, 4.7, 4.3, 4.1, 3.7, 2.5, 1.8)
+    assert [federation.round({"site-0": {"contribution": scales}}) for scales in fading] == [set()] * 8
 
 
 def test_between_two_sites_it_takes_more_to_flag_one():
