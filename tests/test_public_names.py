@@ -100,7 +100,7 @@ EXPERIMENT_KEYS = {
     "": """task model classes image_size initial_weights data defence attack trigger attackers target rounds attack_from
         clients clients_per_round alpha variety seed planting_data update_bits probe study first_trigger first_target
         published device threads scale images test_images warm_epochs warm_rounds server_step defence_options
-        attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens""",
+        warm_optimiser attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens""",
     "training": RECIPE,
     "attacker": "images epochs batch_size poisoned_share rate decay",
 }

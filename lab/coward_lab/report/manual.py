@@ -1,7 +1,8 @@
 """Keeps the manual's tables equal to the committed results: `python -m coward_lab.report.manual PAGE...`.
 
 A page holds the tables of a CSV file from `coward report` between `<!-- results: PATH -->` and `<!-- end -->`.
-With `protection` or `consortium` for `results`, each defended run stands beside its undefended twin.
+With `protection` or `consortium` for `results`, each defended run stands beside its undefended twin, and with
+`paper` each run stands beside the published one. `KEY=VALUE` after the path keeps the rows that have it.
 """
 
 import re
@@ -13,15 +14,17 @@ from coward_lab.report.consortium import consortium
 from coward_lab.report.protection import protection
 from coward_lab.report.tables import beside_the_paper, scoreboards
 
-_BLOCK = re.compile(r"(<!-- (results|protection|consortium): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_TABLES = {"results": scoreboards, "protection": protection, "consortium": consortium, "paper": beside_the_paper}
+_BLOCK = re.compile(
+    r"(<!-- (?P<kind>\w+): (?P<file>\S+)(?: (?P<key>\S+)=(?P<value>\S+))? -->\n).*?<!-- end -->", re.DOTALL
+)
 
 
 def refreshed(page: Path) -> str:
     def tables(block: re.Match[str]) -> str:
-        rows = load_rows(page.parent / block[3])
-        make = {"protection": protection, "consortium": consortium}.get(block[2])
-        made = make(rows) if make else scoreboards(rows) + beside_the_paper(rows)
-        return block[1] + "\n".join(table.markdown() for table in made) + block[4]
+        rows = load_rows(page.parent / block["file"])
+        kept = [row for row in rows if not block["key"] or str(row.get(block["key"])) == block["value"]]
+        return block[1] + "\n".join(table.markdown() for table in _TABLES[block["kind"]](kept)) + "<!-- end -->"
 
     return _BLOCK.sub(tables, page.read_text(encoding="utf-8"))
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from coward.errors import InputError
 from coward.io.config import flatten
 from coward_lab.results import SUMMARY, Result
+from coward_lab.scoring import detection_rates
 
 Row = dict[str, Any]
 Key = TypeVar("Key", bound=Hashable)
@@ -17,6 +18,7 @@ FIGURES = (
     "false_positive_rate",
     "attack_success",
     "accuracy",
+    "false_positive_rate_late",
     "attack_success_all",
     "attack_success_last_ten",
     "attack_success_before",
@@ -47,6 +49,10 @@ def as_row(name: str, result: Result) -> Row:
     if late := [item["attack_success"] for item in summary.get("curve", [])[-10:] if "attack_success" in item]:
         summary["attack_success_last_ten"] = fmean(late)
     keys = flatten(summary["experiment"])
+    # The paper counts from the attack's first round, when its watermark has long been planted.
+    if attacked := [item for item in result.updates if item["round"] >= keys["attack_from"]]:
+        rates = detection_rates((item["poisoned"], item["flagged"]) for item in attacked)
+        summary["false_positive_rate_late"] = rates["false_positive_rate"]
     row: Row = {"run": name} | {key: round(summary[key], 4) for key in FIGURES if summary.get(key) is not None}
     row |= {
         key: str(value) if isinstance(value, list) else value

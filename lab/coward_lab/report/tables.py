@@ -24,6 +24,7 @@ HEADINGS = {
 }
 CELL = ("true_positive_rate", "false_positive_rate", "attack_success", "accuracy")
 AS_PUBLISHED = ("true_positive_rate", "false_positive_rate", "attack_success_all", "accuracy")
+AS_MEASURED = ("true_positive_rate", "false_positive_rate_late", "attack_success_all", "accuracy")
 PUBLISHED = Path(__file__).with_name("published.csv")
 
 
@@ -67,17 +68,14 @@ def _cell(rows: Sequence[Row], figures: Sequence[str], digits: int = 0) -> str:
 
 
 def beside_the_paper(rows: Sequence[Row]) -> list[Table]:
-    """The runs whose `published` key names one of the paper's tables, where that table has their setting."""
+    """The runs whose `published` key names one of the paper's tables, with its figures if it has their setting."""
     named = [row for row in sorted(rows, key=order) if "published" in row]
-    label = labeller(named, "federation", "defence", "attack", always=("task", "model", "defence", "attack"))
+    label = labeller(named, "federation", "defence", "attack", always=("defence", "attack"))
     published, lines = load_rows(PUBLISHED), []
     for name, members in grouped(named, label).items():
-        lines += [
-            [entry["table"], name, _cell(members, AS_PUBLISHED, 1), " / ".join(_figures(entry))]
-            for entry in published
-            if _describes(entry, members[0])
-        ][:1]
-    title = "Beside the paper: TPR / FPR / attack success with the target class counted / accuracy"
+        entry = next((entry for entry in published if _describes(entry, members[0])), {})
+        lines.append([members[0]["published"], name, _cell(members, AS_MEASURED, 1), _figures(entry)])
+    title = "TPR / FPR from the attack's first round / attack success with the target class counted / accuracy"
     return [Table(title, ["table", "run", "here", "published"], lines)] if lines else []
 
 
@@ -90,5 +88,5 @@ def _text(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _figures(entry: Row) -> list[str]:
-    return [str(entry.get(figure, "-")) for figure in AS_PUBLISHED]
+def _figures(entry: Row) -> str:
+    return " / ".join(str(entry.get(figure, "-")) for figure in AS_PUBLISHED) if entry else "-"

@@ -19,14 +19,28 @@ from coward_lab.attacks.settings import AttackSettings
 from coward_lab.triggers import TRIGGERS
 
 CALIBRATION_ROUNDS = 8
+_LIGHT_ATTACKER = {"images": 320, "epochs": 3, "batch_size": 32, "poisoned_share": 0.3}
 SCALES: dict[str, dict[str, Any]] = {
+    "quick": {
+        "model": "resnet8-quick",
+        "rounds": 30,
+        "attack_from": 16,
+        "server_step": 0.5,
+        "images": 10_000,
+        "test_images": 50,
+        "final_images": 2000,
+        "warm_epochs": 30,
+        "warm_optimiser": "muon",
+        "trigger": "patch",
+        "attacker": _LIGHT_ATTACKER,
+    },
     "laptop": {
         "model": "resnet8",
         "rounds": 28,
         "images": 20_000,
         "test_images": 500,
         "warm_epochs": 6,
-        "attacker": {"images": 320, "epochs": 3, "batch_size": 32, "poisoned_share": 0.3},
+        "attacker": _LIGHT_ATTACKER,
     },
     "paper": {"model": "resnet18-paper", "rounds": 210, "attack_from": 11, "warm_rounds": 990, "server_step": 0.5},
 }
@@ -86,6 +100,7 @@ class Experiment:
     test_images: int | None = None
     final_images: int | None = None
     warm_epochs: int = 0
+    warm_optimiser: str | None = None
     warm_rounds: int = 0
     server_step: float = 1.0
     update_bits: int | None = None
@@ -119,6 +134,7 @@ class Experiment:
         check_names("study", [self.study], STUDIES)
         check_names("variety", [self.variety], VARIETIES)
         check_names("tune", [self.tune or "full"], TUNES)
+        check_names("warm_optimiser", [self.warm_optimiser or "sgd"], ("sgd", "muon"))
         check_names("data set", [self.pretrain_on or "digits"], DATA_SETS)
         if self.quirks is not None and {self.clients, self.clients_per_round} != {len(self.quirks.split())}:
             raise InputError("quirks names every site, and all take part; leave out clients and clients_per_round")

@@ -71,9 +71,10 @@ def _conclude(environment: Environment, federation: Federation) -> Result:
     summary["attack_success_before"] = attack_scores(network, environment.test[:2000], goals)["attack_success"]
     summary["accuracy_last_ten"] = fmean(row["accuracy"] for row in record["curve"][-10:])
     ordinary = [row for row in record["updates"] if not row["poisoned"]]
+    late = [row for row in ordinary if row["round"] >= environment.experiment.attack_from] or ordinary
     for rows, columns in (
         (record["curve"], ("local_attack_success", "watermark_strength")),
-        (ordinary, ("retention_switched", "retention_unswitched", "bias")),
+        (late, ("retention_switched", "retention_unswitched", "bias")),
     ):
         values = {column: [row[column] for row in rows if row.get(column) is not None] for column in columns}
         summary |= {column: fmean(found) for column, found in values.items() if found}

@@ -1,7 +1,7 @@
 """The model that a run starts from. Runs share it through the user's cache."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +21,11 @@ from coward.training import train
 from coward_lab.simulator.environment import Environment, task_of
 from coward_lab.simulator.experiment import tag
 from coward_lab.simulator.federation import Federation
+from coward_lab.simulator.muon import muon_epoch
 
 log = logging.getLogger(__name__)
+
+Epoch = Callable[[Network, Examples, Recipe, int, int, torch.Generator], float]
 
 WARM_RATE = 0.06
 PRETRAINING_IMAGES, PRETRAINING_EPOCHS = 20_000, 4
@@ -48,13 +51,14 @@ def warm_state(environment: Environment) -> State:
         experiment.warm_epochs,
         experiment.threads,
     ]
-    origin += [experiment.pretrain_on] if experiment.pretrain_on else []
+    origin += filter(None, (experiment.pretrain_on, experiment.warm_optimiser))
     if experiment.warm_epochs:
         with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
             if not file.exists():
                 environment.network.load(state)
                 epochs, seed = experiment.warm_epochs, experiment.seed
-                _centrally(environment.network, environment.train, _recipe(environment), epochs, seed, file)
+                one_epoch = muon_epoch if experiment.warm_optimiser == "muon" else _sgd_epoch
+                _centrally(environment.network, environment.train, _recipe(environment), one_epoch, epochs, seed, file)
             state = snapshot(load_file(file))
     if rounds := experiment.warm_rounds:
         plain: dict[str, Any] = {"attack": "none", "probe": False, "test_images": 10, "update_bits": None}
@@ -87,7 +91,7 @@ def _pretrained(environment: Environment, name: str) -> State:
             network.load(state)
             images = Examples(other.inputs, other.labels % len(task.classes))
             recipe = Recipe(epochs=1, rate=WARM_RATE, schedule="cosine")
-            _centrally(network, images, recipe, PRETRAINING_EPOCHS, 0, file)
+            _centrally(network, images, recipe, _sgd_epoch, PRETRAINING_EPOCHS, 0, file)
     body = {
         name: tensor for name, tensor in snapshot(load_file(file)).items() if name not in network.output_parameters()
     }
@@ -95,7 +99,15 @@ def _pretrained(environment: Environment, name: str) -> State:
     return {name: body.get(name.replace(".base_layer.", "."), tensor) for name, tensor in first.items()}
 
 
-def _centrally(network: Network, images: Examples, recipe: Recipe, epochs: int, seed: int, file: Path) -> None:
+def _sgd_epoch(
+    network: Network, images: Examples, recipe: Recipe, number: int, epochs: int, generator: torch.Generator
+) -> float:
+    return train(network, images, recipe, rate=recipe.rate_at(number, epochs), generator=generator)
+
+
+def _centrally(
+    network: Network, images: Examples, recipe: Recipe, one_epoch: Epoch, epochs: int, seed: int, file: Path
+) -> None:
     """Trains the loaded state into `file`. A run that was stopped goes on after its last whole epoch."""
     images, generator, done = images.to(network.device), torch.manual_seed(seed), 0
     if (progress := file.with_suffix(".unfinished")).exists():
@@ -104,7 +116,7 @@ def _centrally(network: Network, images: Examples, recipe: Recipe, epochs: int, 
         generator.set_state(saved["generator"])
         done = int(saved["epochs"])
     for number in range(done + 1, epochs + 1):
-        loss = train(network, images, recipe, rate=recipe.rate_at(number, epochs), generator=generator)
+        loss = one_epoch(network, images, recipe, number, epochs, generator)
         reached = {"generator": generator.get_state(), "epochs": torch.tensor(number)}
         storage.save(nest("model", network.state()) | reached, progress)
         log.info("warm-up epoch %d of %d: loss %.3f", number, epochs, loss)

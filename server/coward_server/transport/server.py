@@ -48,7 +48,7 @@ def _window(sites: int) -> list[tuple[str, int]]:
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """gRPC logs a traceback if it fails to write on a cut link before it learns of the cut. The site just calls again."""
+    """gRPC logs a traceback if it fails to write on a cut link before it learns of the cut. The site calls again."""
     return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 

@@ -1,6 +1,7 @@
 import re
 
 from coward.io.csv import load_rows
+from coward_lab.report.runs import as_row
 from coward_lab.report.tables import PUBLISHED, beside_the_paper, scoreboards
 from coward_lab.results import Result
 from rig.experiments import flags
@@ -26,9 +27,17 @@ def test_runs_that_differ_in_any_key_are_never_averaged():
 
 
 def test_the_papers_figures_stand_beside_ours_with_the_target_class_counted():
-    (table,) = beside_the_paper([row(published="II", attack_success_all=0.11), row(published="II", task="mnist")])
-    assert [line[2:] for line in table.rows] == [["100.0 / 10.0 / 11.0 / 90.0", "99.0 / 9.6 / 10.0 / 90.4"]]
+    measured = {"published": "II", "attack_success_all": 0.11, "false_positive_rate_late": 0.05}
+    (table,) = beside_the_paper([row(**measured), row(**measured, task="mnist"), row()])
+    assert [line[2] for line in table.rows] == ["100.0 / 5.0 / 11.0 / 90.0"] * 2
+    assert [line[3] for line in table.rows] == ["-", "99.0 / 9.6 / 10.0 / 90.4"]
     assert len({(entry["table"], entry["setting"]) for entry in load_rows(PUBLISHED)}) == len(load_rows(PUBLISHED))
+
+
+def test_false_flags_before_the_attack_do_not_count_beside_the_paper():
+    updates = [{"round": number, "poisoned": False, "flagged": number < 4} for number in range(1, 7)]
+    summary = {"experiment": {"attack_from": 3}, "seconds": {}, "notes": [], "hardware": ""}
+    assert as_row("run", Result(summary, updates))["false_positive_rate_late"] == 0.25
 
 
 def test_a_page_of_experiments_is_self_contained_and_its_csv_has_every_run(coward, tmp_path):

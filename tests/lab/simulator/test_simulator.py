@@ -13,6 +13,7 @@ from coward_lab.results import Result
 from coward_lab.simulator import federation as simulated
 from coward_lab.simulator import warm
 from coward_lab.simulator.environment import Environment, key_for
+from coward_lab.simulator.muon import FILTER_NORM
 from coward_lab.simulator.run import run_experiment
 from rig import ROOT
 from rig.experiments import flags, measured, results, short
@@ -67,6 +68,14 @@ def test_a_federated_warm_up_trains_the_model(tmp_path):
     settings = ("defence=none", "attack=none", "warm_epochs=0", "rounds=1", "images=1000", "training.batch_size=16")
     cold, warm = (run_experiment(short(*settings, f"warm_rounds={count}"), tmp_path).summary for count in (0, 6))
     assert warm["accuracy"] > cold["accuracy"] + 0.2
+
+
+def test_a_warm_up_by_muon_trains_the_model_and_holds_its_kernels_at_one_norm():
+    environment = Environment(short("model=resnet8-quick", "images=1000", "warm_epochs=3", "warm_optimiser=muon"))
+    environment.network.load(state := warm.warm_state(environment))
+    kernels = [tensor for tensor in state.values() if tensor.dim() == 4]
+    assert [float(item.norm() / len(item) ** 0.5) for item in kernels] == [pytest.approx(FILTER_NORM)] * 9
+    assert training.accuracy(environment.network, environment.test) > 0.85
 
 
 def test_a_central_warm_up_that_was_stopped_goes_on_to_the_same_model(tmp_path, monkeypatch):
