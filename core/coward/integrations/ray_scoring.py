@@ -40,7 +40,7 @@ class RayScorer:
         task, opened = self._task.options(num_gpus=int(gpus > 0)), ray.put(save(defence.state_dict(sums=False)))
         job = _Job(*self._build, uuid.uuid4().hex, opened, "cuda" if gpus else "cpu")
         room = min(MOST_PENDING, max(1, 2 * int(gpus or resources.get("CPU", 0))))
-        _, self._abandoned = ray.wait(self._abandoned, num_returns=len(self._abandoned), timeout=0)
+        _, self._abandoned = ray.wait(self._abandoned, num_returns=len(self._abandoned), timeout=0, fetch_local=False)
         return lambda name, state: task.remote(job, name, save(snapshot(state))), room - len(self._abandoned)
 
     def abandon(self, task: Any) -> None:
