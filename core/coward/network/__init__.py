@@ -171,6 +171,12 @@ class Network:
             if name.rpartition(".")[0] in layers and name not in self.schema.parameters
         }
 
+    def trainable(self) -> list[Tensor]:
+        parameters: list[Tensor] = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        if not parameters:
+            raise InputError("the model has no trainable parameter")
+        return parameters
+
     def output_parameters(self) -> list[str]:
         """The weight and any bias of the last layer that has a row for each class."""
         parameters = dict(self.model.named_parameters())

@@ -29,7 +29,7 @@ def train(
 
     A batch of more than `at_once` inputs is taken in parts, whose gradients add up.
     """
-    parameters = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
+    parameters = network.trainable()
     anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
     optimiser = make_optimiser(_groups(network, parameters, recipe, rate), recipe, rate)
     weights = _class_weights(recipe, data, network)

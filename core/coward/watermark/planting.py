@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from coward.errors import InputError
 from coward.network import Network, in_batches
 from coward.network.devices import is_fast_cuda
 from coward.watermark.planting_set import PlantingSet
@@ -23,16 +22,9 @@ def distance_from(parameters: Sequence[Tensor], anchor: Sequence[Tensor]) -> Ten
     return distance
 
 
-def trainable(network: Network) -> list[Tensor]:
-    parameters: list[Tensor] = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
-    if not parameters:
-        raise InputError("the model has no trainable parameter, so no watermark can be planted in it")
-    return parameters
-
-
 def planting_optimiser(network: Network, rate: float) -> torch.optim.SGD:
     fused = is_fast_cuda(network.device) or None
-    return torch.optim.SGD(trainable(network), lr=rate, momentum=0.9, weight_decay=5e-4, fused=fused)
+    return torch.optim.SGD(network.trainable(), lr=rate, momentum=0.9, weight_decay=5e-4, fused=fused)
 
 
 @torch.no_grad()
@@ -51,7 +43,7 @@ def planting_passes(
 
     The network's running statistics drift towards the planting set, as in any training.
     """
-    parameters = trainable(network)
+    parameters = network.trainable()
     anchor = [parameter.detach().clone() for parameter in parameters]
     batches = list(
         zip(in_batches(planting_set.images, BATCH_SIZE), in_batches(planting_set.labels, BATCH_SIZE), strict=True)

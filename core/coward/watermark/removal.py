@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from coward.network import Network
 from coward.states import State
-from coward.watermark.planting import trainable
 from coward.watermark.synthesis import synthesise
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
     images = synthesise(network, SYNTHETIC_IMAGES) if images is None else images.to(network.device)
     generator = torch.Generator().manual_seed(0)
     answers = network.logits(images)
-    optimiser = torch.optim.Adam(trainable(network), lr=RATE)
+    optimiser = torch.optim.Adam(network.trainable(), lr=RATE)
     for step in range(STEPS):
         optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 5, 1 - step / STEPS)
         rows = torch.randint(

@@ -10,7 +10,6 @@ from coward.network import Network
 from coward.network.layers import has_learned, matrices
 from coward.states import State, StateView
 from coward.watermark.keyed import Keyed
-from coward.watermark.planting import trainable
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
 from coward.watermark.subspace import Descent
@@ -66,7 +65,7 @@ class SecretWatermark:
         """
         network = self._network
         names = list(matrices(network))
-        weights: list[Tensor] = [*map(network.model.get_parameter, names)] or trainable(network)
+        weights: list[Tensor] = [*map(network.model.get_parameter, names)] or network.trainable()
         descents = [Descent(weight, subspace.get(name), MOMENTUM) for weight, name in zip_longest(weights, names)]
         longest = LONGEST_STEP * max(1.0, float(torch.nn.utils.get_total_norm(weights)))
         for _ in range(steps):

@@ -10,7 +10,6 @@ from torch.nn import functional
 from coward.errors import check_number
 from coward.network import Network
 from coward.training import epoch
-from coward.watermark.planting import trainable
 from coward_lab.attacks.learned import Draw, LearnedTrigger
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.triggers.base import whitened
@@ -43,7 +42,7 @@ class A3fl(LearnedTrigger):
         """Trains the adversary on triggered images with true labels. Returns its cosine to the broadcast."""
         adversary, trigger = self._adversary, self.backdoor(0).trigger
         adversary.load(turn.broadcast)
-        optimiser = torch.optim.SGD(trainable(adversary), lr=UNLEARNING_RATE, momentum=0.9, weight_decay=5e-4)
+        optimiser = torch.optim.SGD(adversary.trainable(), lr=UNLEARNING_RATE, momentum=0.9, weight_decay=5e-4)
         with adversary.training():
             for _ in range(self._unlearning_epochs):
                 for images, labels in epoch(turn.data, turn.recipe, adversary, turn.generator):

@@ -5,7 +5,6 @@ from torch.nn import functional
 
 from coward.errors import check_number
 from coward.training import epoch
-from coward.watermark.planting import trainable
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
 
@@ -22,7 +21,7 @@ class Neurotoxin(Vanilla):
         with network.using("batch"):  # with no step taken, more passes would add the same gradient again
             for images, labels in epoch(turn.data, turn.recipe, network, turn.generator):
                 functional.cross_entropy(network(images), labels).backward()
-        sizes = {parameter: parameter.grad.abs() for parameter in trainable(network) if parameter.grad is not None}
+        sizes = {parameter: parameter.grad.abs() for parameter in network.trainable() if parameter.grad is not None}
         every = torch.cat([size.flatten() for size in sizes.values()])
         cut = every.kthvalue(max(1, round((1 - self._share) * len(every)))).values
 

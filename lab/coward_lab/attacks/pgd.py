@@ -3,7 +3,7 @@
 import torch
 
 from coward.errors import check_number
-from coward.watermark.planting import distance_from, trainable
+from coward.watermark.planting import distance_from
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
 
@@ -18,7 +18,7 @@ class Pgd(Vanilla):
         self.train_within(turn, self._radius)
 
     def train_within(self, turn: Turn, radius: float) -> None:
-        parameters = trainable(turn.network)
+        parameters = turn.network.trainable()
         anchor = [parameter.detach().clone() for parameter in parameters]
 
         @torch.no_grad()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from coward.states import State, nest, unnest
-from coward.watermark.planting import distance_from, trainable
+from coward.watermark.planting import distance_from
 from coward_lab.attacks.features import output_layer
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
@@ -47,7 +47,7 @@ class ThreeDFed(Vanilla):
         turn.set_update(honest)
         clean = turn.network.shared()
         turn.network.load(turn.broadcast)
-        parameters = trainable(turn.network)
+        parameters = turn.network.trainable()
         anchor = [parameter.detach().clone() for parameter in parameters]
 
         def constrained(images: Tensor, labels: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def muon_epoch(
 
     Convolution kernels are held at one norm. All other parameters take SGD steps.
     """
-    parameters = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
+    parameters = network.trainable()
     velocities = {parameter: torch.zeros_like(parameter) for parameter in parameters}
     total, seen = 0.0, 0
     with network.training():
@@ -38,7 +38,7 @@ def muon_epoch(
 
 
 @torch.no_grad()
-def _step(velocities: dict[torch.nn.Parameter, Tensor], rate: float, left: float) -> None:
+def _step(velocities: dict[Tensor, Tensor], rate: float, left: float) -> None:
     for weight, velocity in velocities.items():
         if weight.grad is None:
             continue

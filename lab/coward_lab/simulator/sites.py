@@ -13,7 +13,6 @@ from coward.states import State, StateView
 from coward.states.delta import compact, expand
 from coward.training import train
 from coward.training.sampling import choose_sites, training_seed
-from coward.watermark.planting import trainable
 from coward_lab import partition
 from coward_lab.attacks.stage import Turn
 from coward_lab.simulator.environment import Environment
@@ -93,7 +92,7 @@ class SimulatedSites:
 
 
 def _add_noise(network: Network, broadcast: State, share: float, generator: torch.Generator) -> None:
-    parameters = trainable(network)
+    parameters = network.trainable()
     deviation = share * network.schema.distance(network.shared(), broadcast) / sum(map(torch.numel, parameters)) ** 0.5
     for parameter in parameters:
         parameter.data += deviation * torch.randn(parameter.shape, generator=generator).to(parameter.device)

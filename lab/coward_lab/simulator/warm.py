@@ -51,13 +51,14 @@ def warm_state(environment: Environment) -> State:
         experiment.warm_epochs,
         experiment.threads,
     ]
-    origin += filter(None, (experiment.pretrain_on, experiment.warm_optimiser))
+    by_muon = experiment.warm_optimiser == "muon"
+    origin += filter(None, (experiment.pretrain_on, by_muon and "muon"))
     if experiment.warm_epochs:
         with claimed(cache_folder() / "warm" / f"{tag(origin)}.safetensors") as file:
             if not file.exists():
                 environment.network.load(state)
                 epochs, seed = experiment.warm_epochs, experiment.seed
-                one_epoch = muon_epoch if experiment.warm_optimiser == "muon" else _sgd_epoch
+                one_epoch = muon_epoch if by_muon else _sgd_epoch
                 _centrally(environment.network, environment.train, _recipe(environment), one_epoch, epochs, seed, file)
             state = snapshot(load_file(file))
     if rounds := experiment.warm_rounds:
