@@ -23,7 +23,7 @@ class Vanilla:
     shares_data = False
     """Whether all attackers poison the same images."""
     keeps_shard = False
-    """Whether an attacker trains on its site's own shard, whatever `images` the settings give it."""
+    """Whether it trains on `turn.shard` rather than `turn.data`. A run records the class counts of that one."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage

@@ -80,7 +80,7 @@ class SimulatedSites:
         turn = Turn(
             network=environment.network,
             broadcast=broadcast,
-            data=environment.attackers_images(slot),
+            data=environment.attackers_images(slot) if experiment.attacker.images else shard,
             shard=shard,
             recipe=recipe,
             generator=generator,

@@ -138,6 +138,15 @@ def test_the_example_defence_catches_the_example_attack(coward, tmp_path, monkey
     assert Result.read(tmp_path / "examples/out").summary["true_positive_rate"] == 1
 
 
+def test_an_attacker_on_its_own_shard_sees_it_through_its_scanner(tmp_path):
+    def first_update(scanner):
+        sites = (f"quirks={scanner} plain plain plain", "clients=4", "attack_from=1", "rounds=1", "defence=none")
+        return run_experiment(short(*sites, "attacker.images=0"), tmp_path).updates[0]
+
+    plain, inverted = first_update("plain"), first_update("inverted")
+    assert plain["poisoned"] and plain["classes"] == inverted["classes"] and plain["norm"] != inverted["norm"]
+
+
 def test_the_simulator_needs_none_of_the_servers_packages(tmp_path):
     absent = ["pydantic", "tomlkit", "prometheus_client"]
     script = f"import sys; sys.modules |= dict.fromkeys({absent}); import coward_cli.__main__"
