@@ -9,7 +9,7 @@ from torch import Tensor
 from coward.detection.contributions import Summed
 from coward.detection.reference import Entry, Reference, spectrum
 from coward.detection.signals import CONTRIBUTION, DIRECTION, OPPOSITION, contribution, direction, opposition
-from coward.detection.sketches import BY_CLASS, LOGITS, hidden_layers
+from coward.detection.sketches import ANSWERS, BY_CLASS, LOGITS, TEXTURES, hidden_layers
 from coward.states import State, StateView
 
 SITES_AT_ONCE = 32
@@ -59,10 +59,12 @@ def compare(
     by_class: dict[str, list[Tensor]] = {site: [] for site in sketches}
     for layer in (key for key in BY_CLASS if key in layers):
         summed_twice = {site: [sums[site].long[layer], sums[site].short[layer]] for site in sketches}
+        # Only images have textures. With a view fewer, a backdoor in a text or a table would score too low.
+        views = 2 if layer == ANSWERS and TEXTURES not in layers else 1
         for sites, both, white, _ in whitened(layer, summed_twice):
             evidence = contribution.shares(white) * (contribution.raised(both) if layer in LOGITS else 1)
             for site, own in zip(sites, evidence.cpu(), strict=True):
-                by_class[site].append(own)
+                by_class[site] += [own] * views
 
     compared = {site: Compared() for site in sketches}
     for signal, scores in (

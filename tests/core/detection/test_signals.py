@@ -6,8 +6,11 @@ from torch import nn
 
 from coward import Coward
 from coward.detection import textures
+from coward.detection.contributions import Summed
+from coward.detection.reference import Entry
+from coward.detection.scoring import compare
 from coward.detection.signals import contribution
-from coward.detection.sketches import Sketcher
+from coward.detection.sketches import ANSWERS, HEAD, TEXTURES, Sketcher
 from coward.network import Network
 from coward.network.changes import Broadcast, Changes
 from coward.network.layers import matrices
@@ -77,6 +80,21 @@ def test_a_class_that_a_site_merely_has_much_of_counts_for_less_than_a_new_featu
     white = torch.ones(10, 4) * torch.tensor([3.0] + [1.0] * 9)[:, None]
     abundant, new = (contribution.traced_shares(sums, white)[0] for sums in (white, torch.ones(10, 4)))
     assert abundant == pytest.approx(0.5**0.5) and new > abundant + 0.2
+
+
+def test_a_model_without_textures_scores_a_backdoor_as_high_as_one_with_them():
+    def contributions(views):
+        torch.manual_seed(0)
+        changes = {site: torch.randn(10, 64) for site in "abcde"}
+        changes["a"][3] *= 5
+        sketches = {site: dict.fromkeys(views, change) for site, change in changes.items()}
+        sums = {site: Summed().plus(sketch, 1) for site, sketch in sketches.items()}
+        entries = [Entry(site, sketch) for site, sketch in sketches.items()]
+        found = compare(sketches, sums, list(sketches), entries, (), {}, "cpu")
+        assert found["a"].suspected_class == 3
+        return {site: item.log_scores["contribution"] for site, item in found.items()}
+
+    assert contributions([HEAD, ANSWERS]) == pytest.approx(contributions([HEAD, ANSWERS, TEXTURES]))
 
 
 def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():
