@@ -1,9 +1,12 @@
 """A site's updates, summed as sketches. A backdoor pushes the same way in every round, and noise does not."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from torch import Tensor
+
 from coward.detection.sketches import BY_CLASS
-from coward.states import State
+from coward.states import State, StateView
 
 LONG, SHORT = 0.88, 0.6  # what a sum keeps from one update to the next: about eight of them, and about three
 MOST_SITES = 32
@@ -13,15 +16,32 @@ MOST_SITES = 32
 class Summed:
     """The short sum is for an attacker who starts late, whose honest past dilutes the long one."""
 
-    long: State = field(default_factory=dict)
-    short: State = field(default_factory=dict)
+    long: StateView = field(default_factory=dict)
+    short: StateView = field(default_factory=dict)
     count: float = 0.0
 
     def plus(self, sketch: State, weight: float) -> "Summed":
         """`weight` is below 1 for a short update, so that small steps back cannot cancel long steps forward."""
+        by_class = {key: sketch[key] for key in BY_CLASS if key in sketch}
+        long, short = _Added(self.long, LONG, sketch, weight), _Added(self.short, SHORT, by_class, weight)
+        return Summed(long, short, LONG * self.count + 1)
 
-        def added(total: State, kept: float, keys: list[str]) -> State:
-            return {key: (weight * sketch[key].float() + kept * total.get(key, 0)).half() for key in keys}
+    def stored(self) -> "Summed":
+        """With tensors of its own, for a sum that outlasts the round."""
+        return Summed(dict(self.long), dict(self.short), self.count)
 
-        by_class = [key for key in BY_CLASS if key in sketch]
-        return Summed(added(self.long, LONG, list(sketch)), added(self.short, SHORT, by_class), LONG * self.count + 1)
+
+class _Added(StateView):
+    """Adds a layer when it is read, so that a large round holds no second copy of every sketch."""
+
+    def __init__(self, total: StateView, kept: float, sketch: State, weight: float) -> None:
+        self._total, self._kept, self._sketch, self._weight = total, kept, sketch, weight
+
+    def __getitem__(self, key: str) -> Tensor:
+        return (self._weight * self._sketch[key].float() + self._kept * self._total.get(key, 0)).half()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sketch)
+
+    def __len__(self) -> int:
+        return len(self._sketch)

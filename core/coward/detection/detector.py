@@ -123,7 +123,7 @@ def _learn(
         rounds=rounds,
         norms=(past.norms + ([median_high(moved[site]["norm"] for site in passed)] if passed else []))[-ROUNDS_KEPT:],
         reference=entries[-reference.MOST_UPDATES :],
-        sums={site: past.sums[site] for site in kept},
+        sums={site: past.sums[site].stored() for site in kept},
         accepted={site: numbers for site, numbers in accepted.items() if site not in named},
         doubts=[Doubt(rounds - number, site) for site in named for number in past.accepted.get(site, [])],
     )

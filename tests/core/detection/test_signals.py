@@ -6,7 +6,7 @@ from torch import nn
 
 from coward import Coward
 from coward.detection import textures
-from coward.detection.contributions import Summed
+from coward.detection.contributions import LONG, SHORT, Summed
 from coward.detection.reference import Entry
 from coward.detection.scoring import compare
 from coward.detection.signals import contribution
@@ -194,3 +194,12 @@ def test_an_ablation_leaves_out_that_signal_alone(signal):
     model = layered()
     (verdicts,), _ = play(guard_for(model, without=signal), model.state_dict(), 1)
     assert verdicts["a"].scores.keys() == {"collision", "direction", "opposition", "contribution"} - {signal}
+
+
+def test_a_sum_fades_and_is_stored_apart_from_its_sketches():
+    sketch = {"layer": torch.ones(2, 2).half(), HEAD: torch.ones(2, 2).half()}
+    summed = Summed().plus(sketch, 1).stored().plus(sketch, 0.5).stored()
+    sketch["layer"].zero_()
+    assert summed.long["layer"].unique().item() == pytest.approx(LONG + 0.5, abs=1e-3)
+    assert summed.short.keys() == {HEAD}
+    assert summed.short[HEAD].unique().item() == pytest.approx(SHORT + 0.5, abs=1e-3)
