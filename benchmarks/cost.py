@@ -46,6 +46,8 @@ def _coward(task: Task, sites: int = len(SITES), share: int = 1) -> _Seconds:
     """Training is scaled up from one site, with a `share`-th of its images."""
     network = task.network()
     _, state = training_seconds(network, task.first_state(0), images=100 // share, epochs=1)
+    if network.device.type == "cuda":  # which sets itself up for each size of batch
+        training_seconds(network, state, images=500 // share)
     training, trained = training_seconds(network, state, images=500 // share)
     defence = guarding("coward", network)
     rounds = [defend(defence, state, trained, sites) for _ in range(WARM_UP + TIMED)]

@@ -1,7 +1,7 @@
 """Both profiles on the paper's ResNet-18, beside the same steps in plain eager float32 PyTorch."""
 
-import os
 from collections.abc import Iterator
+from statistics import median
 from unittest.mock import patch
 
 import torch
@@ -30,21 +30,23 @@ def on_processor() -> Iterator[Figure]:
 def on_gpu() -> Iterator[Figure]:
     if not torch.cuda.is_available():
         raise NotMeasured("there is no CUDA device")
-    with patch.dict(os.environ, COWARD_FAST_CUDA="0"), patch.object(Network, "_choose_fast_path"):
-        network = TASK.network("cuda")
-        plain = {"coward": _ours("coward", network, 6), "coward-paper": min(_plain_paper(network) for _ in range(3))}
-    for fast in "01":
-        with patch.dict(os.environ, COWARD_FAST_CUDA=fast):
-            for name, theirs in plain.items():
-                what = f"`{name}`, `resnet18-paper`, GPU, `COWARD_FAST_CUDA={fast}`"
-                yield Figure(what, _ours(name, TASK.network("cuda"), 6), BESIDE, theirs, most=0.25)
+    with patch.object(Network, "_choose_fast_path"), patch("coward.network.Replays", return_value=None):
+        plain = TASK.network("cuda")
+    paper = median(_plain_paper(plain) for _ in range(3))
+    for name, theirs in (("coward", _ours("coward", plain, 10)), ("coward-paper", paper)):
+        yield Figure(f"`{name}`, `resnet18-paper`, GPU", _ours(name, TASK.network("cuda"), 10), BESIDE, theirs, 0.25)
+    ours, theirs = (
+        median(training_seconds(network, TASK.first_state(0))[0] for _ in range(5))
+        for network in (TASK.network("cuda"), plain)
+    )
+    yield Figure("A site's training, `resnet18-paper`, GPU", ours, BESIDE, theirs)
 
 
 def _ours(name: str, network: Network, rounds: int) -> float:
-    """The last of `rounds`."""
+    """The median over the later half of `rounds`."""
     state, defence = TASK.first_state(0), guarding(name, network)
     _, trained = training_seconds(network, state, images=100, epochs=1)
-    return [defend(defence, state, trained) for _ in range(rounds)][-1]
+    return median([defend(defence, state, trained) for _ in range(rounds)][rounds // 2 :])
 
 
 def _plain_paper(network: Network) -> float:

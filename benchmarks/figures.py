@@ -23,7 +23,7 @@ class Figure:
         return [self.what, self._amount(self.ours), self.beside, self._amount(self.theirs), f"{ratio:.3g}", target]
 
     def _amount(self, value: float) -> str:
-        return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {self.unit}"
+        return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3}f} {self.unit}"
 
 
 class NotMeasured(Exception):

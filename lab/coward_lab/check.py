@@ -70,7 +70,7 @@ def check(experiment: Experiment, typed: Iterable[str], report: Report) -> Findi
         raise InputError("a check needs an attacker")
     experiment, scale = _fitted(experiment, task, set(typed))
     environment = Environment(experiment)
-    federation = Federation(environment, experiment, environment.method, environment.first_state)
+    federation = Federation(environment, environment.first_state)
     with tempfile.TemporaryDirectory(prefix="coward-check-") as folder:
         federation.run_until(experiment.rounds, Path(folder) / "rehearsal.safetensors", report, saving=False)
     updates, curve, seconds = (federation.record[name] for name in ("updates", "curve", "seconds"))

@@ -1,6 +1,7 @@
 """A device that computes on the processor, and refuses a processor's tensors where CUDA does.
 
-PyTorch cannot take a backend out again, so `install` is for a process of its own.
+Where there is a GPU, that is the second device. PyTorch cannot take a backend out again, so `install`
+is for a process of its own.
 """
 
 import torch
@@ -8,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 NAME = "emulated"
-DEVICE = f"{NAME}:0"
+DEVICE = "cuda:0" if torch.cuda.is_available() else f"{NAME}:0"
 
 aten = torch.ops.aten
 _ON_PROCESSOR = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -21,6 +22,8 @@ operations = set()
 
 
 def install():
+    if not DEVICE.startswith(NAME):
+        return
     _setup_privateuseone_for_python_backend(NAME)
     _libraries.extend([everything := torch.library.Library("_", "IMPL"), own := torch.library.Library("aten", "IMPL")])
     everything.fallback(_run, "PrivateUse1")

@@ -21,6 +21,11 @@ def each(inputs: Inputs, change: Callable[[Tensor], Tensor]) -> Inputs:
     return {name: change(tensor) for name, tensor in inputs.items()} if isinstance(inputs, dict) else change(inputs)
 
 
+def beside(other: Tensor, tensor: Tensor) -> Tensor:
+    """`tensor` on the device of `other`. A plain copy would first wait for all that a GPU has queued."""
+    return tensor.to(other.device, non_blocking=other.is_cuda)
+
+
 @dataclass(frozen=True)
 class Stored:
     """Rows that stay on disk. `read` loads those with the given numbers, as one batch."""
@@ -54,6 +59,8 @@ class Examples:
         return len(self.labels)
 
     def __getitem__(self, indices: Tensor | slice) -> "Examples":
+        if isinstance(indices, Tensor) and all(getattr(part, "is_cuda", False) for part in (self.inputs, self.labels)):
+            indices = beside(self.inputs, indices)
         return Examples(self.inputs[indices], self.labels[indices])
 
     def to(self, device: torch.device) -> "Examples":

@@ -1,5 +1,7 @@
 """A model's logits on secret inputs: the planting set, and for images also textures."""
 
+from functools import partial
+
 from torch import Tensor
 
 from coward.detection import textures
@@ -33,4 +35,5 @@ class Answers:
     def _logits(self, state: StateView) -> State:
         """Batch norm uses the inputs' own statistics, as in planting. Those in `state` play no part."""
         self._network.load(state)
-        return {key: self._network.logits(inputs, statistics="batch") for key, inputs in self._inputs.items()}
+        logits = partial(self._network.logits, statistics="batch", often=True)
+        return {key: logits(inputs) for key, inputs in self._inputs.items()}

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from coward.data import folders, splits
 from coward.data.arrays import as_saved, from_arrays
-from coward.data.examples import Reading
+from coward.data.examples import Reading, beside
 from coward.data.npz import read_npz
 from coward.data.official import fetch, find_official
 from coward.data.pictures import Format, is_image
@@ -82,8 +82,8 @@ def augment(images: Tensor, augmentation: str, generator: torch.Generator | None
         down, across = height // 8, width // 8
         windows = functional.pad(images, (across, across, down, down)).unfold(2, height, 1).unfold(3, width, 1)
         top, left = (torch.randint(2 * margin + 1, (count,), generator=generator) for margin in (down, across))
-        images = windows[torch.arange(count), :, top, left]
+        images = windows[torch.arange(count, device=images.device), :, beside(images, top), beside(images, left)]
     if "flip" in augmentation:
-        mirrored = torch.rand(count, 1, 1, 1, generator=generator).to(images.device) < 0.5
+        mirrored = beside(images, torch.rand(count, 1, 1, 1, generator=generator) < 0.5)
         images = torch.where(mirrored, images.flip(-1), images)
     return images

@@ -3,7 +3,7 @@
 import copy
 import logging
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
@@ -18,8 +18,8 @@ from coward.inputs.images import Images
 from coward.inputs.tensors import kind_of
 from coward.network.calls import activation_bytes, call, main_output
 from coward.network.copies import working_copy
-from coward.network.cuda_graphs import Replays
-from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
+from coward.network.cuda_graphs import MOST_BYTES, Replays, Step, trains_alike_each_step
+from coward.network.devices import has_native_bfloat16, resolve_device
 from coward.states import Layout, Schema, State, StateView, has_frozen_buffers, load_part, snapshot
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,8 @@ class Network:
         self._loss: Loss | None = _on(self.device, loss)
         self._format = torch.contiguous_format
         self._bfloat16 = False
-        self._replays = Replays(self.model) if is_fast_cuda(self.device) else None
+        self._replays = Replays(self.model, self.device) if self.device.type == "cuda" else None
+        self._replays_training = bool(self._replays) and trains_alike_each_step(self.model, preprocess, loss)
         self.model.to(self.device)
         if any(map(nn.parameter.is_lazy, self.model.state_dict(keep_vars=True).values())):
             self._trial()
@@ -129,8 +130,9 @@ class Network:
 
     def load(self, state: StateView) -> None:
         """The shared tensors, with or without the base. A frozen parameter takes over the memory of its tensor."""
-        live = self.model.state_dict(keep_vars=True) if state.keys() & self.schema.base.keys() else {}
-        taken = {name for name in state.keys() & self.schema.base.keys() if isinstance(live[name], nn.Parameter)}
+        frozen = set() if self._replays else state.keys() & self.schema.base.keys()  # a graph holds their addresses
+        live = self.model.state_dict(keep_vars=True) if frozen else {}
+        taken = {name for name in frozen if isinstance(live[name], nn.Parameter)}
         if missing := self.schema.tensors.keys() - state.keys():
             raise InputError(f"tensor {min(missing)!r} is missing")
         for name in taken:
@@ -208,14 +210,24 @@ class Network:
             self.model.eval()
 
     @torch.no_grad()
-    def logits(self, images: Inputs, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
+    def logits(
+        self, images: Inputs, *, statistics: Statistics = "running", batch_size: int = 256, often: bool = False
+    ) -> Tensor:
+        """`often` says that this many inputs will come again and again, with no hook added to the model meanwhile."""
+
+        def of(batch: Tensor) -> Tensor:
+            if not (often and self._replays):
+                return self(batch)
+            found: Tensor = self._replayed(statistics, lambda batch: [self(batch)], batch)[0]
+            return found.clone()
+
         with self.using(statistics):
             if isinstance(images, dict):
                 return self(images)
             groups = self.kind.parts(images, len(images))
             parts = [images] if len(groups) == 1 else [images[rows] for rows in groups]
             found = self._within_memory(
-                lambda size: torch.cat([self(batch) for part in parts for batch in in_batches(part, size)]),
+                lambda size: torch.cat([of(batch) for part in parts for batch in in_batches(part, size)]),
                 min(batch_size, len(images)),
             )
             return found if len(groups) == 1 else found[torch.cat(list(groups)).argsort()]
@@ -231,8 +243,7 @@ class Network:
 
         def in_parts(size: int) -> Sequence[Tensor]:
             if size == len(images):
-                key = statistics, *map(id, weights)
-                return self._replays(key, step, images, labels) if self._replays else step(images, labels)
+                return self._replayed((statistics, *map(id, weights)), step, images, labels)
             totals = [torch.zeros((), device=self.device), *map(torch.zeros_like, weights)]
             for part in zip(in_batches(images, size), in_batches(labels, size), strict=True):
                 torch._foreach_add_(totals, list(step(*part)), alpha=len(part[0]) / len(images))
@@ -241,6 +252,30 @@ class Network:
         with self.using(statistics), torch.enable_grad():
             loss, *gradients = self._within_memory(in_parts, len(images))
         return loss.clone(), gradients
+
+    def backward(
+        self, inputs: Inputs, targets: Tensor, parameters: Sequence[Tensor], class_weights: Tensor | None, share: float
+    ) -> Tensor:
+        """The loss on this `share` of a training batch, whose gradient the `parameters` gather for the next step."""
+        if not (self._replays_training and share == 1 and isinstance(inputs, Tensor)):
+            loss = self.loss_of(self.output(inputs), targets, class_weights)
+            (loss * share).backward()
+            return loss.detach()
+
+        def step(inputs: Tensor, targets: Tensor, *weights: Tensor) -> Sequence[Tensor | None]:
+            loss = self.loss_of(self.output(inputs), targets, *weights)
+            return loss.detach(), *torch.autograd.grad(loss, parameters, allow_unused=True)
+
+        given = [inputs, targets] if class_weights is None else [inputs, targets, class_weights]
+        loss, *gradients = self._replayed(("training", *map(id, parameters)), step, *given)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient
+        return loss
+
+    def _replayed(self, key: Hashable, step: Step, *inputs: Tensor) -> Sequence[Any]:
+        if self._replays and len(inputs[0]) * self.example_bytes <= MOST_BYTES:
+            return self._replays((key, self.model.training), step, *inputs)
+        return step(*inputs)
 
     def _within_memory(self, work: Callable[[int], Result], size: int) -> Result:
         while True:
@@ -268,7 +303,7 @@ class Network:
 
     def _choose_fast_path(self) -> None:
         """Channels-last and bfloat16, unless the model refuses them, as one that calls `.view` on feature maps does."""
-        wanted = self._loss is None and (has_native_bfloat16(self.device) or self._replays is not None)
+        wanted = self._loss is None and has_native_bfloat16(self.device)
         for layout, bfloat16 in (
             (torch.channels_last, wanted),
             (torch.contiguous_format, wanted),

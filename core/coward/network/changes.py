@@ -5,6 +5,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
+from coward.data.examples import beside
 from coward.states import StateView, distance
 
 
@@ -21,12 +22,14 @@ class Changes:
 
     def __init__(self, state: StateView, broadcast: Broadcast, matrices: Collection[str]) -> None:
         self.before = broadcast.tensors
-        self.after = {name: state[name].to(tensor.device) for name, tensor in self.before.items()}
-        self.lengths: dict[str, float] = {}
+        self.after = {name: beside(tensor, state[name]) for name, tensor in self.before.items()}
         self.matrices: dict[str, Tensor] = {}
+        squares = []
         for name, origin in self.before.items():
             change = self.after[name].float() - (weights := origin.float())
-            self.lengths[name] = distance(self.after[name], origin, change)
+            squares.append((flat := change.flatten()) @ flat)
             if name in matrices:
-                decay = (change.flatten() @ weights.flatten() / broadcast.norms[name] ** 2).nan_to_num(0, 0, 0)
+                decay = (flat @ weights.flatten() / broadcast.norms[name] ** 2).nan_to_num(0, 0, 0)
                 self.matrices[name] = change.addcmul_(weights, decay, value=-1).flatten(1)
+        read = zip(self.before.items(), torch.stack(squares).tolist() if squares else [], strict=True)  # in one wait
+        self.lengths = {name: distance(self.after[name], origin, square) for (name, origin), square in read}

@@ -39,10 +39,9 @@ def has_learned(model: nn.Module) -> bool:
 
 def unit(matrix: Tensor) -> Tensor:
     """Scaled by its largest entry first, as the norm of huge or tiny weights would overflow or vanish."""
-    if not (largest := matrix.abs().max()):
-        return matrix
-    matrix = matrix / largest
-    return matrix / matrix.square().sum().sqrt()
+    largest = matrix.abs().max()
+    matrix = matrix / largest.where(largest != 0, 1)
+    return matrix / matrix.square().sum().sqrt().clamp(min=1)
 
 
 def adapters(network: Network) -> dict[str, str]:

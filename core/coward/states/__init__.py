@@ -173,11 +173,12 @@ def _checked(state: Mapping[str, object], prefix: str, layout: Layout) -> State:
     return plain
 
 
-def distance(tensor: Tensor, origin: Tensor, change: Tensor | None = None) -> float:
-    """In float32, unless the squares would overflow or vanish there. A caller that has the `change` may give it."""
+def distance(tensor: Tensor, origin: Tensor, squares: float | None = None) -> float:
+    """In float32, unless the squares would overflow or vanish there. A caller may give their sum."""
     if tensor.dtype == torch.float32:
-        change = (tensor - origin if change is None else change).flatten()
-        if 1e-20 < (squares := float(change @ change)) < math.inf:
+        if squares is None:
+            squares = float((change := (tensor - origin).flatten()) @ change)
+        if 1e-20 < squares < math.inf:
             return math.sqrt(squares)
         if torch.equal(tensor, origin):
             return 0.0

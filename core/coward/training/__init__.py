@@ -41,10 +41,9 @@ def train(
                 for rows in (
                     rows for group in network.kind.parts(inputs, len(labels)) for rows in in_batches(group, at_once)
                 ):
-                    part = inputs if len(rows) == len(labels) else each(inputs, itemgetter(rows))
-                    loss = network.loss_of(network.output(part), labels[rows], weights)
-                    (loss * (len(rows) / len(labels))).backward()
-                    total += loss.detach() * len(rows)
+                    whole = len(rows) == len(labels)
+                    part, targets = (inputs, labels) if whole else (each(inputs, itemgetter(rows)), labels[rows])
+                    total += network.backward(part, targets, parameters, weights, len(rows) / len(labels)) * len(rows)
                 for parameter, anchor in zip(parameters, anchors, strict=False):
                     if parameter.grad is not None:
                         parameter.grad.add_(parameter.detach() - anchor, alpha=recipe.proximal)

@@ -10,14 +10,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from coward.data import Examples
-from coward.defence import Defence, Method
+from coward.defence import Defence
 from coward.errors import CowardError
 from coward.rounds import RoundResult, run_round
 from coward.states import State, nest, snapshot, storage, unnest
 from coward.training import accuracy
 from coward_lab.scoring import attack_scores
 from coward_lab.simulator.environment import Environment
-from coward_lab.simulator.experiment import Experiment
 from coward_lab.simulator.probe import probe
 from coward_lab.simulator.sites import SimulatedSites
 
@@ -28,9 +27,8 @@ CHECKPOINT_SECONDS = 20
 
 
 class Federation:
-    """`experiment` differs from the environment's own only for a warm-up."""
-
-    def __init__(self, environment: Environment, experiment: Experiment, method: Method, state: State) -> None:
+    def __init__(self, environment: Environment, state: State) -> None:
+        experiment, method = environment.experiment, environment.method
         self._environment, self._experiment = environment, experiment
         self.defence = Defence(environment.network.schema, method, server_step=experiment.server_step)
         for network in (environment.network, *([method.network] if hasattr(method, "network") else [])):

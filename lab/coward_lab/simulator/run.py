@@ -32,7 +32,7 @@ def run_experiment(experiment: Experiment, work: Path, report: Report = lambda r
         curve = run_interplay(environment, state, report)
         result = Result({name: value for name, value in curve[-1].items() if name != "round"} | {"curve": curve})
     else:
-        federation = Federation(environment, experiment, environment.method, state)
+        federation = Federation(environment, state)
         with claimed(work / f"{_before_attack(environment)}.safetensors") as shared:
             federation.run_until(min(experiment.rounds, experiment.attack_from - 1), shared, report)
         with claimed(checkpoint := work / f"{tag(environment.fingerprint, experiment.table())}.safetensors"):

@@ -28,7 +28,7 @@ class SimulatedSites:
         attackers = environment.sites[: experiment.attackers] if begun else []
         count = experiment.clients_per_round - len(attackers)
         others = choose_sites(environment.sites[len(attackers) :], count, seed=experiment.seed, number=number)
-        self._chosen = [
+        self.chosen = [
             site
             for site in (*attackers, *sorted(others))
             if number > environment.quirks[site].joins_after * experiment.rounds
@@ -40,10 +40,10 @@ class SimulatedSites:
 
     def exchange(self, broadcast: State) -> Iterator[tuple[str, StateView]]:
         network = self._environment.network
-        for site in self._chosen:
+        for site in self.chosen:
             network.load(broadcast)
             start = time.perf_counter()
-            labels = self._train(site, broadcast)
+            labels = self.train(site, broadcast)
             self.training_seconds += time.perf_counter() - start
             self.states[site] = network.shared()
             if self._experiment.update_bits == 16:
@@ -58,8 +58,8 @@ class SimulatedSites:
     def returns(self) -> Returns:
         return Returns(self.states, dict.fromkeys(self.states, 1.0))
 
-    def _train(self, site: str, broadcast: State) -> Any:
-        """Returns the labels that it trained on."""
+    def train(self, site: str, broadcast: State) -> Any:
+        """Trains the network, in which `broadcast` is loaded. Returns the labels that it trained on."""
         environment, experiment, shard = self._environment, self._experiment, self._environment.shards[site]
         quirk = environment.quirks[site]
         shard = quirk.scanned(shard, early=self._number <= experiment.rounds // 2)

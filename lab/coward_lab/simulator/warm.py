@@ -5,29 +5,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
 from coward.data import Examples
-from coward.defence import Method
 from coward.io.cache import cache_folder
 from coward.network import Network
 from coward.recipe import Recipe
-from coward.states import State, digest, nest, snapshot, storage, unnest
+from coward.states import State, digest, nest, snapshot, storage, tensors_of, unnest
 from coward.training import train
 from coward_lab.simulator.environment import Environment, task_of
 from coward_lab.simulator.experiment import tag
-from coward_lab.simulator.federation import Federation
 from coward_lab.simulator.muon import muon_epoch
+from coward_lab.simulator.sites import SimulatedSites
 
 log = logging.getLogger(__name__)
 
 Epoch = Callable[[Network, Examples, Recipe, int, int, torch.Generator], float]
 
 WARM_RATE = 0.06
+ROUNDS_BETWEEN_SAVES = 10
 PRETRAINING_IMAGES, PRETRAINING_EPOCHS = 20_000, 4
 _FEDERATED = ("training", "alpha", "clients", "clients_per_round", "variety", "server_step", "warm_rounds")
 
@@ -61,17 +60,13 @@ def warm_state(environment: Environment) -> State:
                 one_epoch = muon_epoch if by_muon else _sgd_epoch
                 _centrally(environment.network, environment.train, _recipe(environment), one_epoch, epochs, seed, file)
             state = snapshot(load_file(file))
-    if rounds := experiment.warm_rounds:
-        plain: dict[str, Any] = {"attack": "none", "probe": False, "test_images": 10, "update_bits": None}
-        calm = replace(experiment, rounds=rounds, attack_from=rounds + 1, **plain)
-        federation = Federation(environment, calm, Method(), state)
-        with claimed(
-            cache_folder()
-            / "warm"
-            / f"{tag(origin, [table.get(key) for key in _FEDERATED], *(experiment.quirks or '').split())}.safetensors"
-        ) as file:
-            federation.run_until(rounds, file, lambda row: log.info("warm-up round %d of %d", row["round"], rounds))
-        state = state | federation.state
+    if experiment.warm_rounds:
+        federated = [table.get(key) for key in _FEDERATED], experiment.quirks
+        with claimed(cache_folder() / "warm" / f"{tag(origin, *federated)}.safetensors") as file:
+            if not file.exists():
+                environment.network.load(state)
+                _federated(environment, file)
+            state = state | snapshot(load_file(file))
     return state
 
 
@@ -123,3 +118,30 @@ def _centrally(
         log.info("warm-up epoch %d of %d: loss %.3f", number, epochs, loss)
     storage.save(network.state(), file)
     progress.unlink()
+
+
+def _federated(environment: Environment, file: Path) -> None:
+    """Plain averaging, from the loaded state into `file`. With nothing to inspect, updates stay on the device."""
+    network, rounds, done = environment.network, environment.experiment.warm_rounds, 0
+    calm = replace(environment.experiment, rounds=rounds, attack_from=rounds + 1, attack="none")
+    if (progress := file.with_suffix(".unfinished")).exists():
+        saved = snapshot(load_file(progress))
+        network.load(unnest("model", saved))
+        done = int(saved["rounds"])
+    live = tensors_of(network.model)
+    tensors = {live[name].data_ptr(): live[name] for name in network.schema.tensors}  # a tied one counts once
+    weights = [tensor for tensor in tensors.values() if tensor.is_floating_point()]
+    for number in range(done + 1, rounds + 1):
+        sites, broadcast = SimulatedSites(environment, calm, number), network.shared()
+        start, following = ([weight.clone() for weight in weights] for _ in range(2))
+        for site in sites.chosen:
+            sites.train(site, broadcast)
+            update = torch._foreach_sub(weights, start)
+            torch._foreach_add_(following, update, alpha=calm.server_step / len(sites.chosen))
+            torch._foreach_copy_(weights, start)
+        torch._foreach_copy_(weights, following)
+        if number % ROUNDS_BETWEEN_SAVES == 0:
+            storage.save(nest("model", network.shared()) | {"rounds": torch.tensor(number)}, progress)
+        log.info("warm-up round %d of %d", number, rounds)
+    storage.save(network.shared(), file)
+    progress.unlink(missing_ok=True)

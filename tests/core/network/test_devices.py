@@ -1,4 +1,4 @@
-"""A device that runs out of memory, and CUDA beside the processor."""
+"""A device that runs out of memory."""
 
 import pytest
 import torch
@@ -58,21 +58,3 @@ def test_no_room_for_even_a_few_images_is_named():
     model = tasks.small()
     with pytest.raises(CowardError, match="no memory for a batch of 4"):
         guard_for(model, preprocess=Memory(2)).plant(model.state_dict())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("fast", ["0", "1"])
-@both_profiles
-def test_cuda_plants_and_judges_as_the_processor_does(options, fast, monkeypatch):
-    monkeypatch.setenv("COWARD_FAST_CUDA", fast)
-    model = tasks.small()
-    on_gpu, on_cpu = guard_for(model, device="cuda", **options), guard_for(model, **options)
-    for _ in range(2):  # the second planting replays what the first captured
-        broadcast, _ = on_gpu.plant(model.state_dict()), on_cpu.plant(model.state_dict())
-        assert on_gpu.watermark_strength == pytest.approx(on_cpu.watermark_strength, abs=0.15)
-    on_cpu.load_state_dict(on_gpu.state_dict())
-    states = {site: broadcast | {"4.weight": broadcast["4.weight"] + 1e-3 * torch.randn(10, 512)} for site in "abcd"}
-    states["x"] = broadcast | {"4.weight": -3 * broadcast["4.weight"]}
-    found, expected = on_gpu.inspect(states), on_cpu.inspect(states)
-    assert [item.flagged for item in found.values()] == [item.flagged for item in expected.values()]
-    assert found["a"].scores == pytest.approx(expected["a"].scores, abs=0.1)

@@ -1,4 +1,4 @@
-"""No tensor is left on the wrong device. These tests need no GPU: the second device is emulated."""
+"""No tensor is left on the wrong device. Without a GPU, the second device is emulated."""
 
 import json
 from concurrent.futures import ProcessPoolExecutor
@@ -26,7 +26,7 @@ def there():
 
 
 def test_the_device_refuses_a_tensor_of_the_processor(there):
-    with pytest.raises(RuntimeError, match="expected all tensors to be on emulated"):
+    with pytest.raises(RuntimeError, match="xpected all tensors to be on"):
         there(on_device.add_a_stray_tensor)
 
 
@@ -37,7 +37,8 @@ def test_a_guard_gives_the_processors_verdicts_and_hands_back_its_tensors(there,
         assert found[site].flagged == verdict.flagged
         assert found[site].scores == pytest.approx(verdict.scores, abs=0.1, rel=0.05)
     assert found["e"].flagged and {tensor.device.type for state in cleaned for tensor in state.values()} == {"cpu"}
-    assert ran >= ({"convolution"} if options else {"convolution", "linalg_cholesky_ex", "_linalg_eigh"})
+    if DEVICE.startswith(second_device.NAME):
+        assert ran >= ({"convolution"} if options else {"convolution", "linalg_cholesky_ex", "_linalg_eigh"})
 
 
 @pytest.mark.parametrize(("attack", "defence", "trigger"), list(zip(ATTACKS, cycle(DEFENCES), cycle(ON_IMAGES))))
