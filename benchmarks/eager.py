@@ -1,5 +1,6 @@
 """Both profiles on the paper's ResNet-18, beside the same steps in plain eager float32 PyTorch."""
 
+import os
 from collections.abc import Iterator
 from statistics import median
 from unittest.mock import patch
@@ -30,16 +31,19 @@ def on_processor() -> Iterator[Figure]:
 def on_gpu() -> Iterator[Figure]:
     if not torch.cuda.is_available():
         raise NotMeasured("there is no CUDA device")
-    with patch.object(Network, "_choose_fast_path"), patch("coward.network.Replays", return_value=None):
+    with patch.dict(os.environ, COWARD_FAST_CUDA="0"), patch.object(Network, "_choose_fast_path"):
         plain = TASK.network("cuda")
-    paper = median(_plain_paper(plain) for _ in range(3))
-    for name, theirs in (("coward", _ours("coward", plain, 10)), ("coward-paper", paper)):
-        yield Figure(f"`{name}`, `resnet18-paper`, GPU", _ours(name, TASK.network("cuda"), 10), BESIDE, theirs, 0.25)
-    ours, theirs = (
-        median(training_seconds(network, TASK.first_state(0))[0] for _ in range(5))
-        for network in (TASK.network("cuda"), plain)
-    )
-    yield Figure("A site's training, `resnet18-paper`, GPU", ours, BESIDE, theirs)
+        theirs = {"coward": _ours("coward", plain, 10), "coward-paper": median(_plain_paper(plain) for _ in range(3))}
+    for fast in "01":
+        where = f"`resnet18-paper`, GPU, `COWARD_FAST_CUDA={fast}`"
+        with patch.dict(os.environ, COWARD_FAST_CUDA=fast):
+            for name, eager in theirs.items():
+                yield Figure(f"`{name}`, {where}", _ours(name, TASK.network("cuda"), 10), BESIDE, eager, most=0.25)
+            yield Figure(f"A site's training, {where}", _training(TASK.network("cuda")), BESIDE, _training(plain))
+
+
+def _training(network: Network) -> float:
+    return median(training_seconds(network, TASK.first_state(0))[0] for _ in range(5))
 
 
 def _ours(name: str, network: Network, rounds: int) -> float:

@@ -19,7 +19,7 @@ from coward.inputs.tensors import kind_of
 from coward.network.calls import activation_bytes, call, main_output
 from coward.network.copies import working_copy
 from coward.network.cuda_graphs import MOST_BYTES, Replays, Step, trains_alike_each_step
-from coward.network.devices import has_native_bfloat16, resolve_device
+from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
 from coward.states import Layout, Schema, State, StateView, has_frozen_buffers, load_part, snapshot
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Network:
         self._loss: Loss | None = _on(self.device, loss)
         self._format = torch.contiguous_format
         self._bfloat16 = False
-        self._replays = Replays(self.model, self.device) if self.device.type == "cuda" else None
+        self._replays = Replays(self.model, self.device) if is_fast_cuda(self.device) else None
         self._replays_training = bool(self._replays) and trains_alike_each_step(self.model, preprocess, loss)
         self.model.to(self.device)
         if any(map(nn.parameter.is_lazy, self.model.state_dict(keep_vars=True).values())):
@@ -303,7 +303,7 @@ class Network:
 
     def _choose_fast_path(self) -> None:
         """Channels-last and bfloat16, unless the model refuses them, as one that calls `.view` on feature maps does."""
-        wanted = self._loss is None and has_native_bfloat16(self.device)
+        wanted = self._loss is None and (has_native_bfloat16(self.device) or self._replays is not None)
         for layout, bfloat16 in (
             (torch.channels_last, wanted),
             (torch.contiguous_format, wanted),

@@ -19,13 +19,14 @@ SHAPE = {"input_shape": (1, 8, 8), "num_classes": 10}
 
 
 @pytest.fixture
-def replays():
+def replays(monkeypatch):
+    monkeypatch.setenv("COWARD_FAST_CUDA", "1")
     with patch.object(torch.cuda.CUDAGraph, "replay", autospec=True, side_effect=torch.cuda.CUDAGraph.replay) as spy:
         yield spy
 
 
 def with_and_without_graphs(model):
-    with patch("coward.network.Replays", return_value=None):
+    with patch("coward.network.Replays", return_value=lambda key, step, *inputs: step(*inputs)):
         eager = Network(model, **SHAPE, device="cuda")
     return Network(model, **SHAPE, device="cuda"), eager
 
@@ -52,7 +53,9 @@ HABITS = {
 
 
 @pytest.mark.parametrize("options", [{}, {"profile": "paper", "images": 100}])
-def test_cuda_plants_and_judges_as_the_processor_does(options, replays):
+@pytest.mark.parametrize("fast", ["0", "1"])
+def test_cuda_plants_and_judges_as_the_processor_does(options, fast, replays, monkeypatch):
+    monkeypatch.setenv("COWARD_FAST_CUDA", fast)
     model = tasks.small()
     on_gpu, on_cpu = (Coward(model, **SHAPE, key=bytes(16), device=device, **options) for device in ("cuda", "cpu"))
     for _ in range(2):  # the second planting replays what the first captured
@@ -63,7 +66,8 @@ def test_cuda_plants_and_judges_as_the_processor_does(options, replays):
     states["x"] = broadcast | {"4.weight": -3 * broadcast["4.weight"]}
     found, expected = on_gpu.inspect(states), on_cpu.inspect(states)
     assert [item.flagged for item in found.values()] == [item.flagged for item in expected.values()]
-    assert found["a"].scores == pytest.approx(expected["a"].scores, abs=0.1) and replays.called
+    assert found["a"].scores == pytest.approx(expected["a"].scores, abs=0.1)
+    assert replays.called == (fast == "1")
 
 
 @pytest.mark.parametrize("options", [{}, {"optimiser": "adalayer", "proximal": 0.1, "class_weights": "balanced"}])
@@ -96,10 +100,10 @@ def test_a_model_that_needs_the_host_runs_without_graphs(habit, replays):
     assert loss > 0 and all(gradient.any() for gradient in gradients) and not replays.called
 
 
-def test_python_in_a_users_model_runs_in_every_training_step():
+def test_python_in_a_users_model_runs_in_every_training_step(replays):
     network = Network(Odd(lambda model, images: images), **SHAPE, device="cuda")
     train(network, Examples(*batch(64)), Recipe(batch_size=16), rate=0.01)
-    assert network.model.steps == 8
+    assert network.model.steps == 8 and not replays.called
 
 
 def test_another_thread_may_use_the_gpu_while_graphs_are_captured(replays):
@@ -120,7 +124,7 @@ def test_another_thread_may_use_the_gpu_while_graphs_are_captured(replays):
     assert set(sums) == {200, None} and min(losses) > 0
 
 
-def test_a_gpu_that_really_runs_out_of_memory_takes_smaller_batches(caplog):
+def test_a_gpu_that_really_runs_out_of_memory_takes_smaller_batches(replays, caplog):
     layers = nn.Upsample(128), nn.Conv2d(1, 32, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10)
     (network, eager), given = with_and_without_graphs(nn.Sequential(*layers)), batch(200)
     expected = eager.gradients(*given, eager.trainable(), "running")
