@@ -9,7 +9,7 @@ from torch import Tensor
 from coward.detection.contributions import Summed
 from coward.detection.reference import Entry, Reference, spectrum
 from coward.detection.signals import CONTRIBUTION, DIRECTION, OPPOSITION, contribution, direction, opposition
-from coward.detection.sketches import ANSWERS, BY_CLASS, LOGITS, TEXTURES, hidden_layers
+from coward.detection.sketches import ANSWERS, BY_CLASS, HEAD, LOGITS, TEXTURES, hidden_layers
 from coward.states import State, StateView
 
 SITES_AT_ONCE = 32
@@ -29,9 +29,11 @@ def compare(
     dense: Collection[str],
     influences: StateView,
     device: torch.device | str,
+    adapted: bool = False,
 ) -> dict[str, Compared]:
     """`sums` include this round's `sketches`. `peers` are this round's sites that others may be compared with."""
     layers = next(iter(sketches.values()), {})
+    adapted = adapted and HEAD in layers and TEXTURES in layers
 
     def whitened(layer: str, pairs: Mapping[str, list[Tensor]]) -> Iterator[tuple[list[str], Tensor, Tensor, Tensor]]:
         """Some sites, their two sketches each, and the same whitened in both ways."""
@@ -57,7 +59,8 @@ def compare(
                     traced[site].append(own)
 
     by_class: dict[str, list[Tensor]] = {site: [] for site in sketches}
-    for layer in (key for key in BY_CLASS if key in layers):
+    # Under adapters the planting set's answers tell more of an honest site's skew than of a backdoor.
+    for layer in (HEAD, TEXTURES) if adapted else (key for key in BY_CLASS if key in layers):
         summed_twice = {site: [sums[site].long[layer], sums[site].short[layer]] for site in sketches}
         # Only images have textures. With a view fewer, a backdoor in a text or a table would score too low.
         views = 2 if layer == ANSWERS and TEXTURES not in layers else 1
@@ -73,8 +76,9 @@ def compare(
     ):
         for site, score in scores.items():
             compared[site].log_scores[signal] = score
+    log_score = contribution.adapted_log_score if adapted else contribution.log_score
     for site, item in compared.items():
         if by_class[site] or gaps[site]:
-            found = contribution.log_score(by_class[site], traced[site], gaps[site])
+            found = log_score(by_class[site], traced[site], gaps[site])
             item.log_scores[CONTRIBUTION], item.suspected_class = found
     return compared

@@ -97,6 +97,28 @@ def test_a_model_without_textures_scores_a_backdoor_as_high_as_one_with_them():
     assert contributions([HEAD, ANSWERS]) == pytest.approx(contributions([HEAD, ANSWERS, TEXTURES]))
 
 
+@pytest.mark.parametrize("view", [HEAD, TEXTURES, "adapter"])
+def test_under_adapters_a_backdoor_that_shows_in_one_view_alone_stands_out_more(view):
+    sketches = {site: {key: torch.randn(10, 64) for key in (HEAD, ANSWERS, TEXTURES, "adapter")} for site in SITES}
+    sketches["a"][view][3] *= 4
+    sums = {site: Summed().plus(sketch, 1) for site, sketch in sketches.items()}
+    entries = [Entry(site, sketch) for site, sketch in sketches.items()]
+
+    def lead(adapted):
+        found = compare(sketches, sums, SITES, entries, (), {"adapter": torch.eye(10)}, "cpu", adapted)
+        scores = [item.log_scores["contribution"] for item in found.values()]
+        assert found["a"].suspected_class == 3
+        return scores[0] - max(scores[1:])
+
+    assert lead(True) > max(0, lead(False)) + 0.1
+
+
+@pytest.mark.parametrize("tune", ["full", "head", "lora"])
+def test_only_a_model_under_lora_counts_as_adapted(tune):
+    network = Network(tuned(layered(), tune, ["3"]), input_shape=(1, 8, 8), num_classes=10, device="cpu")
+    assert Sketcher(network, Keyed(bytes(16))).is_adapted == (tune == "lora")
+
+
 def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():
     images, others = (textures.generate(Keyed(bytes([key] * 16)), (1, 32, 32)) for key in (0, 1))
     energy = torch.fft.fft2(images - images.mean(dim=(2, 3), keepdim=True)).abs().square().flatten(1)

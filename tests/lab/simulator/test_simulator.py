@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -68,6 +69,21 @@ def test_a_federated_warm_up_trains_the_model(tmp_path):
     settings = ("defence=none", "attack=none", "warm_epochs=0", "rounds=1", "images=1000", "training.batch_size=16")
     cold, warm = (run_experiment(short(*settings, f"warm_rounds={count}"), tmp_path).summary for count in (0, 6))
     assert warm["accuracy"] > cold["accuracy"] + 0.2
+
+
+def test_a_federated_warm_up_is_plain_averaging_and_goes_on_where_it_was_stopped(monkeypatch, tmp_path):
+    settings = ("model=resnet8-quick", "defence=none", "attack=none", "warm_epochs=0", "server_step=0.5", "device=cpu")
+    plain = Environment(short(*settings))
+    (federation := simulated.Federation(plain, plain.first_state)).run_until(3, tmp_path / "run", lambda row: None)
+    monkeypatch.setattr(warm, "ROUNDS_BETWEEN_SAVES", 1)
+    with patch.object(warm.log, "info", side_effect=[None, KeyboardInterrupt]), pytest.raises(KeyboardInterrupt):
+        warm.warm_state(Environment(short(*settings, "warm_rounds=3")))
+    with patch.object(warm.log, "info") as told:
+        state = warm.warm_state(Environment(short(*settings, "warm_rounds=3")))
+    floats = [name for name, tensor in state.items() if tensor.is_floating_point()]
+    found, expected = ({name: item[name] for name in floats} for item in (state, federation.state))
+    torch.testing.assert_close(found, expected, atol=5e-3, rtol=0.01)
+    assert told.call_count == 1
 
 
 def test_a_warm_up_by_muon_trains_the_model_and_holds_its_kernels_at_one_norm():
