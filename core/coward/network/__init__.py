@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -270,7 +270,7 @@ class Network:
         loss, *gradients = self._replayed(("training", *map(id, parameters)), step, *given)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient
-        return loss
+        return cast(Tensor, loss)
 
     def _replayed(self, key: Hashable, step: Step, *inputs: Tensor) -> Sequence[Any]:
         if self._replays and len(inputs[0]) * self.example_bytes <= MOST_BYTES:
