@@ -34,12 +34,13 @@ def on_gpu() -> Iterator[Figure]:
     with patch.dict(os.environ, COWARD_FAST_CUDA="0"), patch.object(Network, "_choose_fast_path"):
         plain = TASK.network("cuda")
         theirs = {"coward": _ours("coward", plain, 10), "coward-paper": median(_plain_paper(plain) for _ in range(3))}
+        training = _training(plain)
     for fast in "01":
         where = f"`resnet18-paper`, GPU, `COWARD_FAST_CUDA={fast}`"
         with patch.dict(os.environ, COWARD_FAST_CUDA=fast):
             for name, eager in theirs.items():
                 yield Figure(f"`{name}`, {where}", _ours(name, TASK.network("cuda"), 10), BESIDE, eager, most=0.25)
-            yield Figure(f"A site's training, {where}", _training(TASK.network("cuda")), BESIDE, _training(plain))
+            yield Figure(f"A site's training, {where}", _training(TASK.network("cuda")), BESIDE, training)
 
 
 def _training(network: Network) -> float:

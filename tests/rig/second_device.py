@@ -9,7 +9,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 NAME = "emulated"
-DEVICE = "cuda:0" if torch.cuda.is_available() else f"{NAME}:0"
+EMULATED = not torch.cuda.is_available()
+DEVICE = f"{NAME}:0" if EMULATED else "cuda:0"
 
 aten = torch.ops.aten
 _ON_PROCESSOR = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -22,7 +23,7 @@ operations = set()
 
 
 def install():
-    if not DEVICE.startswith(NAME):
+    if not EMULATED:
         return
     _setup_privateuseone_for_python_backend(NAME)
     _libraries.extend([everything := torch.library.Library("_", "IMPL"), own := torch.library.Library("aten", "IMPL")])

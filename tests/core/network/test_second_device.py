@@ -14,7 +14,7 @@ from coward_lab.simulator.run import run_experiment
 from coward_lab.triggers import TRIGGERS
 from rig import hub, on_device, second_device
 from rig.experiments import short
-from rig.second_device import DEVICE
+from rig.second_device import DEVICE, EMULATED
 
 ON_IMAGES = sorted(TRIGGERS.keys() - {"rare-values", "words"})
 
@@ -26,7 +26,8 @@ def there():
 
 
 def test_the_device_refuses_a_tensor_of_the_processor(there):
-    with pytest.raises(RuntimeError, match="xpected all tensors to be on"):
+    refusal = "expected all tensors to be on emulated" if EMULATED else "Expected all tensors to be on the same device"
+    with pytest.raises(RuntimeError, match=refusal):
         there(on_device.add_a_stray_tensor)
 
 
@@ -37,7 +38,7 @@ def test_a_guard_gives_the_processors_verdicts_and_hands_back_its_tensors(there,
         assert found[site].flagged == verdict.flagged
         assert found[site].scores == pytest.approx(verdict.scores, abs=0.1, rel=0.05)
     assert found["e"].flagged and {tensor.device.type for state in cleaned for tensor in state.values()} == {"cpu"}
-    if DEVICE.startswith(second_device.NAME):
+    if EMULATED:
         assert ran >= ({"convolution"} if options else {"convolution", "linalg_cholesky_ex", "_linalg_eigh"})
 
 
