@@ -56,9 +56,7 @@ class Default(Method):
                 self._unused[CONTRIBUTION] = "the head of two classes shows no target"
         if not watermark:
             self._unused[COLLISION] = "no watermark applies to this kind of model"
-        self._detector = Detector(
-            parameters, self._sketcher.dense, self._unused, network.device, self._sketcher.is_adapted
-        )
+        self._detector = Detector(parameters, self._sketcher.dense, self._unused, network.device)
 
     @property
     def plants(self) -> bool:

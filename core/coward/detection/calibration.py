@@ -23,11 +23,6 @@ class Baseline:
         found = _SCALE_PER_DEVIATION * median(self.deviations or [0.0])
         return least + trust * max(0.0, found - least)
 
-    def margin(self, parameters: Parameters, budget: float, sites: int) -> float:
-        """The z-score that a share `budget` of honest ones exceed, under Student's t."""
-        tail = parameters.tail if sites >= FEW_SITES else parameters.pair_tail
-        return float(stdtrit(min(tail, 3 + len(self.deviations) / 2), 1 - budget))
-
     def locate(self, log_scores: Collection[float], scale: float, presence: float) -> float:
         """A weighted median. `presence` is the share of the federation's sites that are in this round.
 
@@ -44,3 +39,9 @@ class Baseline:
 
     def after(self, location: float, deviations: Collection[float], window: int) -> "Baseline":
         return Baseline(location, (*self.deviations, *map(abs, deviations))[-window:])
+
+
+def margin(parameters: Parameters, budget: float, sites: int, seen: float) -> float:
+    """The z-score that a share `budget` of honest ones exceed, under Student's t, once `seen` scores are known."""
+    tail = parameters.tail if sites >= FEW_SITES else parameters.pair_tail
+    return float(stdtrit(min(tail, 3 + seen / 2), 1 - budget))

@@ -8,7 +8,8 @@ from torch import Tensor
 from coward.detection.sketches import BY_CLASS
 from coward.states import State, StateView
 
-LONG, SHORT = 0.88, 0.6  # what a sum keeps from one update to the next: about eight of them, and about three
+LONG, SHORTER = 0.88, 4  # what a sum of about eight updates keeps from one to the next; the other fades faster
+SHORT = LONG**SHORTER
 MOST_SITES = 32
 
 
@@ -19,6 +20,11 @@ class Summed:
     long: StateView = field(default_factory=dict)
     short: StateView = field(default_factory=dict)
     count: float = 0.0
+
+    @property
+    def counts(self) -> tuple[float, float]:
+        """How many updates each sum holds, counted as they fade."""
+        return self.count, (1 - (1 - (1 - LONG) * self.count) ** SHORTER) / (1 - SHORT)
 
     def plus(self, sketch: State, weight: float) -> "Summed":
         """`weight` is below 1 for a short update, so that small steps back cannot cancel long steps forward."""

@@ -31,8 +31,6 @@ class Detector:
     without: Collection[str] = ()
     """Signals that are not used, and `WITHDRAWAL` if sites are only left out."""
     device: torch.device | str = "cpu"
-    adapted: bool = False
-    """Whether hidden layers train, and only through adapters."""
 
     def judge(
         self,
@@ -57,7 +55,7 @@ class Detector:
         # While the reference is short, the round's own updates fill it up.
         entries = [entry for entry in past.reference if entry.site not in excluded]
         entries += [Entry(site, sketches[site]) for site in peers][: reference.MOST_UPDATES - len(entries)]
-        compared = compare(sketches, sums, peers, entries, self.dense, influences, self.device, self.adapted)
+        compared = compare(sketches, sums, peers, entries, self.dense, influences, self.device)
         scored = {}
         for site, item in moved.items():
             found = {COLLISION: collision.log_score(item["scores"].get(COLLISION, 0))} | compared[site].log_scores

@@ -12,7 +12,7 @@ class Parameters:
     budget: float = DEFAULT_BUDGET
     """The share of honest updates to flag, at most."""
     least_scales: dict[str, float] = field(
-        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.085}
+        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.09}
     )
     """Of each signal's log score. Sites that happen to agree must not narrow the margin to nothing."""
     prior_sites: int = 25
@@ -29,8 +29,8 @@ class Parameters:
     """What a site's offset and its record keep from one of its rounds to the next."""
     short_sum: float = 8.0
     """The margin of a sum of n updates is wider by this over n squared."""
-    most_widening: float = 0.5
-    """Of that margin, among permanent sites. A pretrained model learns a backdoor within three rounds, and after that
+    permanent_sum: float = 0.6
+    """The same among permanent sites. A pretrained model learns a backdoor within three rounds, and after that
     the poisoner has nothing new to send."""
     forgotten: float = 3.0
     """Times the widest offset: how far apart a site may lie once the model has lost what it learned from it."""

@@ -32,24 +32,33 @@ class Reference:
         for entry in entries:
             if layer in entry.sketch and entry.sketch[layer].any():
                 by_site.setdefault(entry.site, []).append(entry.sketch[layer].to(device).float())
-        self._sites = list(by_site)
+        self._sites, self._sketches = list(by_site), list(by_site.values())
         self._own = [torch.stack(side) for side in zip(*map(self._moments, by_site.values()), strict=True)]
 
     def covers(self, site: str) -> bool:
         """Whether another site has moved this layer."""
         return any(other != site for other in self._sites)
 
+    def others(self, sites: Sequence[str]) -> Tensor:
+        """For each of `sites`, a stack of one sketch: the sum of the other sites'."""
+        totals = torch.stack([torch.stack(sketches).sum(dim=0) for sketches in self._sketches])
+        return torch.einsum("so,oij->sij", self._are_others(sites).to(totals), totals)[:, None]
+
     def whiten(self, sites: Sequence[str], sketches: Tensor) -> tuple[Tensor, Tensor]:
         """By the layer's inputs, and then by its outputs too, unless those are the classes.
 
+        A direction that no other site has taken keeps its length.
         `sketches` has a stack of them for each of `sites`, which it covers.
         """
-        others = torch.tensor([[other != site for other in self._sites] for site in sites])
-        others, places = others.unique(dim=0, return_inverse=True)  # the sites that have no part in it share a factor
+        # The sites that have no part in it share a factor.
+        others, places = self._are_others(sites).unique(dim=0, return_inverse=True)
         columns, *rows = (torch.tensordot(others.to(own), own, dims=1) for own in self._own)
         columns, *rows = (self._root(side)[places, None] for side in (columns, *map(_with_idle_units, rows)))
         by_inputs = torch.linalg.solve_triangular(columns.mT, sketches, upper=True, left=False)
         return by_inputs, torch.linalg.solve_triangular(rows[0], by_inputs, upper=False) if rows else by_inputs
+
+    def _are_others(self, sites: Sequence[str]) -> Tensor:
+        return torch.tensor([[other != site for other in self._sites] for site in sites])
 
     def _moments(self, sketches: list[Tensor]) -> list[Tensor]:
         tall = torch.cat(sketches)
@@ -60,8 +69,9 @@ class Reference:
 
     def _root(self, moments: Tensor) -> Tensor:
         own = moments.diagonal(dim1=1, dim2=2)
-        own += (LOGITS_RIDGE if self._layer in LOGITS else RIDGE) * own.mean(dim=1, keepdim=True)
-        root: Tensor = torch.linalg.cholesky(moments)
+        ridge = (LOGITS_RIDGE if self._layer in LOGITS else RIDGE) * own.mean(dim=1, keepdim=True)
+        own += ridge
+        root: Tensor = torch.linalg.cholesky(moments) / ridge.sqrt()[..., None]
         return root
 
 

@@ -9,7 +9,8 @@ from torch import Tensor
 from coward.detection.contributions import Summed
 from coward.detection.reference import Entry, Reference, spectrum
 from coward.detection.signals import CONTRIBUTION, DIRECTION, OPPOSITION, contribution, direction, opposition
-from coward.detection.sketches import ANSWERS, BY_CLASS, HEAD, LOGITS, TEXTURES, hidden_layers
+from coward.detection.signals.contribution import View
+from coward.detection.sketches import ANSWERS, BY_CLASS, LOGITS, TEXTURES, hidden_layers
 from coward.states import State, StateView
 
 SITES_AT_ONCE = 32
@@ -29,27 +30,25 @@ def compare(
     dense: Collection[str],
     influences: StateView,
     device: torch.device | str,
-    adapted: bool = False,
 ) -> dict[str, Compared]:
     """`sums` include this round's `sketches`. `peers` are this round's sites that others may be compared with."""
     layers = next(iter(sketches.values()), {})
-    adapted = adapted and HEAD in layers and TEXTURES in layers
 
-    def whitened(layer: str, pairs: Mapping[str, list[Tensor]]) -> Iterator[tuple[list[str], Tensor, Tensor, Tensor]]:
-        """Some sites, their two sketches each, and the same whitened in both ways."""
+    def stacked(layer: str, pairs: Mapping[str, list[Tensor]]) -> Iterator[tuple[list[str], Tensor, Reference]]:
+        """Some sites, their two sketches each, and a reference that covers them."""
         reference = Reference(layer, entries, device)
         covered = list(filter(reference.covers, pairs))
         for start in range(0, len(covered), SITES_AT_ONCE):
             sites = covered[start : start + SITES_AT_ONCE]
-            both = torch.stack([torch.stack(pairs[site]) for site in sites]).to(device).float()
-            yield sites, both, *reference.whiten(sites, both)
+            yield sites, torch.stack([torch.stack(pairs[site]) for site in sites]).to(device).float(), reference
 
     shares: dict[str, dict[str, float]] = {site: {} for site in sketches}
     gaps: dict[str, list[float]] = {site: [] for site in sketches}
     traced: dict[str, list[Tensor]] = {site: [] for site in sketches}
     for layer in hidden_layers(layers):
         moved = {site: [item[layer], sums[site].long[layer]] for site, item in sketches.items() if item[layer].any()}
-        for sites, both, by_inputs, white in whitened(layer, moved):
+        for sites, both, reference in stacked(layer, moved):
+            by_inputs, white = reference.whiten(sites, both)
             for site, (latest, summed) in zip(sites, spectrum(white).cpu(), strict=True):
                 shares[site][layer] = direction.log_share(latest)
                 gaps[site].append(contribution.log_gap(summed))
@@ -58,16 +57,18 @@ def compare(
                 for site, own in zip(sites, evidence.cpu(), strict=True):
                     traced[site].append(own)
 
-    by_class: dict[str, list[Tensor]] = {site: [] for site in sketches}
-    # Under adapters the planting set's answers tell more of an honest site's skew than of a backdoor.
-    for layer in (HEAD, TEXTURES) if adapted else (key for key in BY_CLASS if key in layers):
+    views: dict[str, list[View]] = {site: [] for site in sketches}
+    for layer in (key for key in BY_CLASS if key in layers):
+        # Only images have textures. Elsewhere the planting set takes their place.
+        weight = contribution.PLANTED if layer == ANSWERS and TEXTURES in layers else 1.0
         summed_twice = {site: [sums[site].long[layer], sums[site].short[layer]] for site in sketches}
-        # Only images have textures. With a view fewer, a backdoor in a text or a table would score too low.
-        views = 2 if layer == ANSWERS and TEXTURES not in layers else 1
-        for sites, both, white, _ in whitened(layer, summed_twice):
+        for sites, both, reference in stacked(layer, summed_twice):
+            whitened, _ = reference.whiten(sites, torch.cat([both, reference.others(sites)], dim=1))
+            white, others = whitened.split([2, 1], dim=1)
             evidence = contribution.shares(white) * (contribution.raised(both) if layer in LOGITS else 1)
-            for site, own in zip(sites, evidence.cpu(), strict=True):
-                by_class[site] += [own] * views
+            found = torch.stack([evidence, contribution.agreement(white, others), white.norm(dim=-1)], dim=1).cpu()
+            for site, (own, agreed, length) in zip(sites, found, strict=True):
+                views[site].append(View(weight, own, agreed, length / torch.tensor(sums[site].counts)[:, None]))
 
     compared = {site: Compared() for site in sketches}
     for signal, scores in (
@@ -76,9 +77,8 @@ def compare(
     ):
         for site, score in scores.items():
             compared[site].log_scores[signal] = score
-    log_score = contribution.adapted_log_score if adapted else contribution.log_score
     for site, item in compared.items():
-        if by_class[site] or gaps[site]:
-            found = log_score(by_class[site], traced[site], gaps[site])
-            item.log_scores[CONTRIBUTION], item.suspected_class = found
+        if views[site] or gaps[site]:
+            score, item.suspected_class = contribution.log_score(views[site], traced[site], gaps[site])
+            item.log_scores[CONTRIBUTION] = score
     return compared

@@ -76,7 +76,6 @@ class Sketcher:
             for name in (names[index] for index in chosen)
         }
         self.has_hidden_layers = bool(self._layers)
-        self.is_adapted = self.has_hidden_layers and all(layer.up for layer in self._layers.values())
         self.dense = {name for name in self._layers if len(network.schema.tensors[name][0]) == 2}
         if head:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))

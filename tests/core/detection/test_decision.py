@@ -54,22 +54,28 @@ def test_the_scale_widens_for_a_large_federation_whose_sites_differ_more():
 
 
 def test_a_short_sum_needs_more_evidence_than_a_long_one():
-    federation, poisoner = Federation(noise=0.05), {"site-0": {"contribution": 4.5}}
-    flagged = [federation.round(poisoner) for _ in range(9)]
-    assert flagged[:3] == [set()] * 3 and flagged[6:] == [{"site-0"}] * 3
+    federation, poisoner = Federation(noise=0.01), {"site-0": {"contribution": 3.4}}
+    assert [federation.round(poisoner) for _ in range(4)] == [set()] * 2 + [{"site-0"}] * 2
     assert federation.findings["site-0"].named
 
 
 def test_a_backdoor_that_is_learned_in_three_rounds_is_named_before_its_evidence_fades():
     federation = Federation(noise=0.05)
-    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (8, 5, 5.5)]
-    assert flagged == [set(), set(), {"site-0"}] and federation.findings["site-0"].named
+    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (4.5, 4)]
+    assert flagged == [set(), {"site-0"}] and federation.findings["site-0"].named
 
 
-def test_a_site_whose_skewed_classes_stand_out_until_they_are_learned_stays_in():
-    federation = Federation(3, noise=0.01)
-    fading = (7.6, 5.5, 4.7, 4.3, 4.1, 3.7, 2.5, 1.8)
-    assert [federation.round({"site-0": {"contribution": scales}}) for scales in fading] == [set()] * 8
+def test_among_three_sites_one_with_skewed_classes_neither_hides_a_poisoner_nor_takes_its_place():
+    federation = Federation(3, noise=0.01).settled()
+    rounds = [{"site-0": {"contribution": one}, "site-1": {"contribution": 2.5}} for one in (5, 3.5)]
+    rounds.append({"site-0": {"contribution": 5.5}, "site-1": {"contribution": 4.5}})
+    assert [federation.round(raised) for raised in rounds] == [{"site-0"}] * 3
+
+
+def test_a_named_site_hides_no_second_poisoner():
+    federation = Federation(noise=0.01).settled()
+    raised = {"site-0": {"contribution": 12}, "site-1": {"contribution": 4}}
+    assert [federation.round(raised) for _ in range(2)] == [{"site-0"}, {"site-0", "site-1"}]
 
 
 def test_between_two_sites_it_takes_more_to_flag_one():

@@ -7,6 +7,7 @@ from torch import nn
 from coward import Coward
 from coward.detection import textures
 from coward.detection.contributions import LONG, SHORT, Summed
+from coward.detection.parameters import Parameters
 from coward.detection.reference import Entry
 from coward.detection.scoring import compare
 from coward.detection.signals import contribution
@@ -55,7 +56,7 @@ def flagged(verdicts):
 
 
 def faint_push(number, states, broadcast):
-    states["c"]["3.weight"][7, 20:] += 4e-4
+    states["c"]["3.weight"][7, 20:] += 2.5e-4
 
 
 def test_a_push_that_one_update_gets_away_with_shows_in_the_sum_and_names_its_class():
@@ -82,41 +83,73 @@ def test_a_class_that_a_site_merely_has_much_of_counts_for_less_than_a_new_featu
     assert abundant == pytest.approx(0.5**0.5) and new > abundant + 0.2
 
 
-def test_a_model_without_textures_scores_a_backdoor_as_high_as_one_with_them():
-    def contributions(views):
-        torch.manual_seed(0)
-        changes = {site: torch.randn(10, 64) for site in "abcde"}
-        changes["a"][3] *= 5
-        sketches = {site: dict.fromkeys(views, change) for site, change in changes.items()}
-        sums = {site: Summed().plus(sketch, 1) for site, sketch in sketches.items()}
-        entries = [Entry(site, sketch) for site, sketch in sketches.items()]
-        found = compare(sketches, sums, list(sketches), entries, (), {}, "cpu")
-        assert found["a"].suspected_class == 3
-        return {site: item.log_scores["contribution"] for site, item in found.items()}
-
-    assert contributions([HEAD, ANSWERS]) == pytest.approx(contributions([HEAD, ANSWERS, TEXTURES]))
-
-
-@pytest.mark.parametrize("view", [HEAD, TEXTURES, "adapter"])
-def test_under_adapters_a_backdoor_that_shows_in_one_view_alone_stands_out_more(view):
-    sketches = {site: {key: torch.randn(10, 64) for key in (HEAD, ANSWERS, TEXTURES, "adapter")} for site in SITES}
-    sketches["a"][view][3] *= 4
+def contributions(sketches):
     sums = {site: Summed().plus(sketch, 1) for site, sketch in sketches.items()}
     entries = [Entry(site, sketch) for site, sketch in sketches.items()]
-
-    def lead(adapted):
-        found = compare(sketches, sums, SITES, entries, (), {"adapter": torch.eye(10)}, "cpu", adapted)
-        scores = [item.log_scores["contribution"] for item in found.values()]
-        assert found["a"].suspected_class == 3
-        return scores[0] - max(scores[1:])
-
-    assert lead(True) > max(0, lead(False)) + 0.1
+    found = compare(sketches, sums, SITES, entries, (), {"hidden": torch.eye(10)}, "cpu")
+    return {site: item.log_scores["contribution"] for site, item in found.items()}, found["a"].suspected_class
 
 
-@pytest.mark.parametrize("tune", ["full", "head", "lora"])
-def test_only_a_model_under_lora_counts_as_adapted(tune):
-    network = Network(tuned(layered(), tune, ["3"]), input_shape=(1, 8, 8), num_classes=10, device="cpu")
-    assert Sketcher(network, Keyed(bytes(16))).is_adapted == (tune == "lora")
+def noise(views=(HEAD, ANSWERS, TEXTURES, "hidden")):
+    torch.manual_seed(0)
+    return {site: {key: torch.randn(10, 256) / 50 for key in views} for site in SITES}
+
+
+def lead(sketches):
+    """Of the first site over the next, in scales, with the class that it points to."""
+    scores, suspected = contributions(sketches)
+    return (scores.pop("a") - max(scores.values())) / Parameters().least_scales["contribution"], suspected
+
+
+def test_a_model_without_textures_scores_a_backdoor_as_high_as_one_with_them():
+    def scores(views):
+        sketches = {site: dict.fromkeys(views, sketch[HEAD]) for site, sketch in noise([HEAD]).items()}
+        sketches["a"][HEAD][3] *= 5
+        return contributions(sketches)[0]
+
+    assert scores([HEAD, ANSWERS]) == pytest.approx(scores([HEAD, ANSWERS, TEXTURES]), rel=0.03)
+
+
+@pytest.mark.parametrize("view", [HEAD, TEXTURES, "hidden"])
+def test_a_backdoor_that_shows_in_one_view_alone_stands_out(view):
+    sketches = noise()
+    sketches["a"][view][3] = 4 * sketches["a"][view][3].abs()
+    scales, suspected = lead(sketches)
+    assert scales > 5 and suspected == 3
+
+
+def test_a_site_that_leaves_the_head_alone_does_not_hide_its_hidden_layers():
+    sketches = noise()
+    sketches["a"]["hidden"][3] *= 4
+    sketches["a"][HEAD].zero_()
+    scales, suspected = lead(sketches)
+    assert scales > 5 and suspected == 3
+
+
+def test_a_class_that_is_taught_its_usual_features_counts_for_less_than_one_taught_any_others():
+    def score(taught):
+        sketches, features = noise([HEAD]), torch.randn(10, 256) / 20
+        for sketch in sketches.values():
+            sketch[HEAD] += features
+        sketches["a"][HEAD][3] = features[taught].sum(dim=0) + torch.randn(256) / 12
+        return contributions(sketches)[0]["a"]
+
+    assert score([3]) < 0.85 * score([0, 1, 2, 4])
+
+
+def test_a_large_share_of_little_that_is_new_counts_for_less_down_to_a_limit():
+    def score(length):
+        view = contribution.View(1, torch.eye(10)[:1], torch.zeros(1, 10), torch.full((1, 10), length))
+        return contribution.log_score([view], [], [])[0]
+
+    assert score(0.16) == pytest.approx(2 * score(0.01)) and score(0.01) == score(0) > 0.4
+
+
+def test_each_sum_counts_its_updates_as_they_fade():
+    summed = Summed()
+    for _ in range(9):
+        summed = summed.plus({HEAD: torch.ones(1)}, 1).stored()
+        assert summed.counts == pytest.approx((float(summed.long[HEAD]), float(summed.short[HEAD])), rel=0.005)
 
 
 def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():

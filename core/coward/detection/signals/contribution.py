@@ -4,8 +4,8 @@ An unusual scanner is new to the model too, but it moves every class, and mostly
 mistaken for. So a class counts by its share of what is new, and in the model's answers for more if it was raised.
 """
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 import torch
@@ -13,16 +13,37 @@ from torch import Tensor
 from torch.nn import functional
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
-CLASSES, GAP = 1.2, 0.5  # their weights in the score
+PLANTED, HIDDEN = 0.6, 1.8  # the weights of the planting set's answers and of hidden layers, beside the other views
+GAP, GAP_ALONE = 0.15, 0.8  # its weight beside the classes' evidence, and where there is none
 LIFT = 0.25  # beside a share
-HIDDEN = 2.0  # the hidden layers' mean share varies half as much as one sketch's
-ADAPTED_CLASSES, ADAPTED_HIDDEN, ADAPTED_GAP = 2.0, 1.5, 0.25  # the same three, under adapters
-POWER = 4  # of the norm over its views: at 1 they would add up, and at infinity the strongest alone would count
+POWER = 4  # of the norm over the views: at 1 they would add up, and at infinity the strongest alone would count
+AGREEMENT, MOST_AGREEMENT = 0.45, 0.4  # how far agreement with other sites lowers a class's evidence, and up to where
+USUAL_NOVELTY, LEAST_NOVELTY = 0.04, 0.01
+
+
+@dataclass(frozen=True)
+class View:
+    """Of one site. Each tensor has a row for each of its sums, and a column for each class."""
+
+    weight: float
+    shares: Tensor
+    agreement: Tensor
+    novelty: Tensor
+    """The length of what is new, for each update in the sum. A large share of very little is no backdoor."""
 
 
 def shares(white: Tensor) -> Tensor:
     """Each class's, from whitened sums with a row for each."""
     return functional.normalize(white.norm(dim=-1), dim=-1)
+
+
+def agreement(white: Tensor, others: Tensor) -> Tensor:
+    """For each class, from -1 to 1: whether its row teaches what the other sites teach for that class, or for others.
+
+    A site that has much of a class teaches the usual features of it. A poisoner's target is taught images of any class.
+    """
+    likeness = white @ functional.normalize(others, dim=-1).mT
+    return functional.normalize(likeness, dim=-1).diagonal(dim1=-2, dim2=-1)
 
 
 def traced_shares(sums: Tensor, white: Tensor) -> Tensor:
@@ -42,36 +63,32 @@ def log_gap(squares: Tensor) -> float:
     return min(1.0, float((squares[0] / squares[1]).log() / 2))
 
 
-def log_score(by_class: Sequence[Tensor], traced: Sequence[Tensor], gaps: Sequence[float]) -> tuple[float, int | None]:
-    """With the class that it points to. Each of `by_class` has a row of evidence for each of the sums.
+def log_score(views: Sequence[View], traced: Sequence[Tensor], gaps: Sequence[float]) -> tuple[float, int | None]:
+    """With the class that it points to. `traced` has the hidden layers' shares, in the model's order.
 
-    `traced` has the hidden layers' shares, in the model's order.
+    A backdoor often shows in one view alone, as when the body already tells its trigger apart. A sum would bury that.
     """
     gap = fmean(gaps or [0.0])
-    if not by_class or by_class[0].shape[-1] < FEWEST_CLASSES:
-        return gap, None
-    views = [*by_class, _by_depth(traced, HIDDEN)] if traced else list(by_class)
-    # Their noise adds up as a square root, so one scale serves a model that has fewer of them.
-    strongest = torch.stack(torch.broadcast_tensors(*views)).sum(dim=0).amax(dim=0) / math.sqrt(len(views))
-    return CLASSES * float(strongest.max()) + GAP * gap, int(strongest.argmax())
-
-
-def adapted_log_score(
-    by_class: Sequence[Tensor], traced: Sequence[Tensor], gaps: Sequence[float]
-) -> tuple[float, int | None]:
-    """The same where hidden layers train only through adapters. There a backdoor often shows in one view alone.
-
-    A trigger that the frozen body already tells apart needs only the head, and a sum would bury that in noise.
-    """
-    if not by_class or (classes := by_class[0].shape[-1]) < FEWEST_CLASSES:
-        return log_score(by_class, traced, gaps)
+    if not views or (classes := views[0].shares.shape[-1]) < FEWEST_CLASSES:
+        return GAP_ALONE * gap, None
     even = classes**-0.5
-    excess = [view - even for view in by_class] + ([ADAPTED_HIDDEN * (_by_depth(traced, 1) - even)] if traced else [])
-    strongest = torch.stack(torch.broadcast_tensors(*excess)).relu().norm(POWER, dim=0).amax(dim=0)
-    return ADAPTED_CLASSES * float(strongest.max()) + ADAPTED_GAP * fmean(gaps or [0.0]), int(strongest.argmax())
+    excess = [view.weight * (view.shares - even) for view in views]
+    excess += [HIDDEN * (_by_depth(traced) - even)] if traced else []
+    evidence = torch.stack(torch.broadcast_tensors(*excess)).relu().norm(POWER, dim=0)
+    strongest = (evidence * _credence(views)).amax(dim=0)
+    return float(strongest.max()) + GAP * gap, int(strongest.argmax())
 
 
-def _by_depth(traced: Sequence[Tensor], weight: float) -> Tensor:
+def _credence(views: Sequence[View]) -> Tensor:
+    """For each class, a factor near 1. It is bounded below, as a site can shape its update to agree, or to seem old."""
+    agreed = torch.stack([view.agreement for view in views]).mean(dim=0)
+    # An unusual scanner agrees less on every class, so each is compared with the site's others.
+    agreed = (agreed - agreed.median(dim=-1, keepdim=True).values).clamp(max=MOST_AGREEMENT)
+    novelty = torch.stack([view.novelty for view in views]).clamp(min=LEAST_NOVELTY).log().mean(dim=0).exp()
+    return (1 - AGREEMENT * agreed) * (novelty / USUAL_NOVELTY) ** 0.25
+
+
+def _by_depth(traced: Sequence[Tensor]) -> Tensor:
     """The later a layer, the surer its bearing on a class."""
     depths = torch.arange(1, len(traced) + 1).square()
-    return weight * (depths / depths.sum()) @ torch.stack(list(traced))
+    return (depths / depths.sum()) @ torch.stack(list(traced))
