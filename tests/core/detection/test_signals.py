@@ -139,10 +139,18 @@ def test_a_class_that_is_taught_its_usual_features_counts_for_less_than_one_taug
 
 def test_a_large_share_of_little_that_is_new_counts_for_less_down_to_a_limit():
     def score(length):
-        view = contribution.View(1, torch.eye(10)[:1], torch.zeros(1, 10), torch.full((1, 10), length))
+        view = contribution.View(1, torch.eye(10)[[0, 0]], torch.zeros(2, 10), torch.full((2, 10), length))
         return contribution.log_score([view], [], [])[0]
 
     assert score(0.16) == pytest.approx(2 * score(0.01)) and score(0.01) == score(0) > 0.4
+
+
+def test_a_class_that_has_just_begun_to_stand_out_counts_for_more_than_one_that_always_has():
+    def score(long, short):
+        shares = torch.eye(10)[[0, 0]] * torch.tensor([[long], [short]])
+        return contribution.log_score([contribution.View(1, shares, torch.zeros(2, 10), torch.ones(2, 10))], [], [])[0]
+
+    assert score(0.4, 0.6) > 1.5 * score(0.6, 0.6) and score(0.6, 0.4) == score(0.6, 0.6)
 
 
 def test_each_sum_counts_its_updates_as_they_fade():

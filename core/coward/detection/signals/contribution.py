@@ -23,7 +23,7 @@ USUAL_NOVELTY, LEAST_NOVELTY = 0.04, 0.01
 
 @dataclass(frozen=True)
 class View:
-    """Of one site. Each tensor has a row for each of its sums, and a column for each class."""
+    """Of one site. Each tensor has a row for its long sum and one for its short, and a column for each class."""
 
     weight: float
     shares: Tensor
@@ -75,7 +75,9 @@ def log_score(views: Sequence[View], traced: Sequence[Tensor], gaps: Sequence[fl
     excess = [view.weight * (view.shares - even) for view in views]
     excess += [HIDDEN * (_by_depth(traced) - even)] if traced else []
     evidence = torch.stack(torch.broadcast_tensors(*excess)).relu().norm(POWER, dim=0)
-    strongest = (evidence * _credence(views)).amax(dim=0)
+    long, short = evidence * _credence(views)
+    # Even the short sum holds some of a late attacker's honest past, so its rise over the long one counts again.
+    strongest = torch.maximum(long, short + (short - long))
     return float(strongest.max()) + GAP * gap, int(strongest.argmax())
 
 
