@@ -159,7 +159,8 @@ def _judge(
         for signal, score in found.items()
     }
     margins = {signal: fits[signal].margin for signal in found}
-    named = site.named and not all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
+    bars = dict.fromkeys(found, parameters.ordinary) | {CONTRIBUTION: parameters.returning}
+    named = site.named and not all(z_scores[signal] < bars[signal] * margins[signal] for signal in found)
     if CONTRIBUTION in found:
         widening = min(parameters.short_sum, parameters.permanent_sum / presence**2) / scored.summed**2
         margins[CONTRIBUTION] *= 1 + widening

@@ -39,7 +39,10 @@ class Parameters:
     naming: float = 1.5
     """A record above this names the site. It takes three or four rounds."""
     ordinary: float = 0.5
-    """Times the margin. An update below it joins the reference, and a named site comes back below it."""
+    """Times the margin. An update below it joins the reference."""
+    returning: float = 0.33
+    """Times the margin. A named site comes back once its contribution is below this, and all else is ordinary. Late
+    in a run its peers' scores rise, and a poisoner that never stopped can lie only half the margin above them."""
     clip: float = 1.5
     """Times the median norm: the longest that an accepted update may be."""
     reach: float = 3.0

@@ -90,8 +90,8 @@ def test_a_site_whose_classes_always_pull_a_little_against_its_peers_stays_in():
 
 
 def test_a_named_site_stays_out_until_it_is_ordinary_and_then_returns_by_itself():
-    federation = Federation().settled()
-    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (6, 2.6, 2.6, 0, 2.6)]
+    federation = Federation(noise=0.05).settled()
+    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (6, 2.6, 1.3, 0, 2.6)]
     assert flagged == [{"site-0"}] * 3 + [set()] * 2
 
 

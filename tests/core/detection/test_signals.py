@@ -150,7 +150,7 @@ def test_a_class_that_has_just_begun_to_stand_out_counts_for_more_than_one_that_
         shares = torch.eye(10)[[0, 0]] * torch.tensor([[long], [short]])
         return contribution.log_score([contribution.View(1, shares, torch.zeros(2, 10), torch.ones(2, 10))], [], [])[0]
 
-    assert score(0.4, 0.6) > 1.5 * score(0.6, 0.6) and score(0.6, 0.4) == score(0.6, 0.6)
+    assert score(0.4, 0.6) > 1.3 * score(0.6, 0.6) and score(0.6, 0.4) == score(0.6, 0.6)
 
 
 def test_each_sum_counts_its_updates_as_they_fade():

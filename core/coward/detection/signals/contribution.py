@@ -18,6 +18,7 @@ GAP, GAP_ALONE = 0.15, 0.8  # its weight beside the classes' evidence, and where
 LIFT = 0.25  # beside a share
 POWER = 4  # of the norm over the views: at 1 they would add up, and at infinity the strongest alone would count
 AGREEMENT, MOST_AGREEMENT = 0.45, 0.4  # how far agreement with other sites lowers a class's evidence, and up to where
+RISE = 0.5  # at 1, the noise of the short sum names honest sites
 USUAL_NOVELTY, LEAST_NOVELTY = 0.04, 0.01
 
 
@@ -76,8 +77,8 @@ def log_score(views: Sequence[View], traced: Sequence[Tensor], gaps: Sequence[fl
     excess += [HIDDEN * (_by_depth(traced) - even)] if traced else []
     evidence = torch.stack(torch.broadcast_tensors(*excess)).relu().norm(POWER, dim=0)
     long, short = evidence * _credence(views)
-    # Even the short sum holds some of a late attacker's honest past, so its rise over the long one counts again.
-    strongest = torch.maximum(long, short + (short - long))
+    # Even the short sum holds some of a late attacker's honest past, so its rise over the long one counts for more.
+    strongest = torch.maximum(long, short + RISE * (short - long))
     return float(strongest.max()) + GAP * gap, int(strongest.argmax())
 
 
