@@ -73,7 +73,7 @@ def test_a_withdrawal_near_the_end_adds_the_rounds_that_healing_needs(monkeypatc
     def reply(message):
         state = message.content["arrays"].to_torch_state_dict()
         state |= {name: state[name] + 0.001 for name in ("0.weight", "4.bias")}
-        if message.metadata.dst_node_id == 4 and message.content["config"]["server-round"] > 2:
+        if message.metadata.dst_node_id == 4 and message.content["config"]["server-round"] > 3:
             state["4.weight"] *= -3
         content = {"arrays": ArrayRecord(state), "metrics": MetricRecord({"num-examples": 1})}
         return Message(RecordDict(content), reply_to=message)

@@ -9,6 +9,7 @@ rounds does: its contribution, or its record of z-scores. It comes back once its
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from statistics import median
 
 from coward.detection.calibration import Baseline, margin
 from coward.detection.parameters import Parameters
@@ -95,8 +96,7 @@ def decide(
         for signal in parameters.least_scales
         if (votes := [scored[name].log_scores[signal] for name in counted if signal in scored[name].log_scores])
     }
-    fitted = _among_peers(fits, scored, {name: sites[name] for name in counted}, presence)
-    judged = {name: _judge(parameters, fitted[name], sites[name], scored[name], presence, records) for name in scored}
+    judged = {name: _judge(parameters, fits, sites[name], scored[name], presence, records) for name in scored}
     findings = _spare_most({name: finding for name, (finding, _) in judged.items()}, known)
     after = {name: _learn(parameters, fits, site, scored[name], findings[name]) for name, (_, site) in judged.items()}
 
@@ -119,34 +119,14 @@ def _fit(parameters: Parameters, model: Model, signal: str, votes: list[float], 
     # A permanent site's own data put it where it is. Among interchangeable sites, one that stays apart is suspect.
     widest = parameters.widest_offset * least * presence**2 if signal in WITH_OFFSETS else 0.0
     location = baseline.locate(votes, scale, presence)
+    if signal == CONTRIBUTION and len(votes) > 1:
+        # Among three sites the median is the higher honest score, and one with skewed classes would hide a poisoner.
+        location += presence * (median(sorted(votes)[:-1]) - location)
     # Any signal flags, so their false positives add up.
     budget = parameters.budget / len(parameters.least_scales)
     # A sum's margin widens by its own length instead. Both at once would last until the backdoor had been learned.
     seen = math.inf if signal == CONTRIBUTION else len(baseline.deviations)
     return _Fit(location, scale, margin(parameters, budget, sites, seen), widest)
-
-
-def _among_peers(
-    fits: dict[str, _Fit], scored: Mapping[str, Scored], peers: Mapping[str, Site], presence: float
-) -> dict[str, dict[str, _Fit]]:
-    """For each site. A permanent site's contribution is located by the mean of its peers'.
-
-    Among three sites the median is the higher honest score, and one with skewed classes would hide a poisoner. A named
-    peer counts as the median, so that it hides no second one.
-    """
-    fitted = dict.fromkeys(scored, fits)
-    if not (fit := fits.get(CONTRIBUTION)):
-        return fitted
-    above = {
-        name: 0.0 if site.named else scored[name].log_scores[CONTRIBUTION] - fit.location
-        for name, site in peers.items()
-        if CONTRIBUTION in scored[name].log_scores
-    }
-    total = sum(above.values())
-    for name in scored:
-        mean = (total - above.get(name, 0)) / max(1, len(above) - (name in above))
-        fitted[name] = fits | {CONTRIBUTION: replace(fit, location=fit.location + presence * mean)}
-    return fitted
 
 
 def _judge(

@@ -12,7 +12,7 @@ class Parameters:
     budget: float = DEFAULT_BUDGET
     """The share of honest updates to flag, at most."""
     least_scales: dict[str, float] = field(
-        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.09}
+        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.1}
     )
     """Of each signal's log score. Sites that happen to agree must not narrow the margin to nothing."""
     prior_sites: int = 25

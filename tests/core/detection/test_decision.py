@@ -72,10 +72,12 @@ def test_among_three_sites_one_with_skewed_classes_neither_hides_a_poisoner_nor_
     assert [federation.round(raised) for raised in rounds] == [{"site-0"}] * 3
 
 
-def test_a_named_site_hides_no_second_poisoner():
-    federation = Federation(noise=0.01).settled()
-    raised = {"site-0": {"contribution": 12}, "site-1": {"contribution": 4}}
-    assert [federation.round(raised) for _ in range(2)] == [{"site-0"}, {"site-0", "site-1"}]
+def test_one_extreme_contribution_neither_hides_a_second_poisoner_nor_frames_an_honest_site():
+    def flagged(first, second):
+        raised = {"site-0": {"contribution": first}, "site-1": {"contribution": second}}
+        return Federation(noise=0.01).settled().round(raised)
+
+    assert (flagged(12, 4), flagged(-12, 2.5)) == ({"site-0", "site-1"}, set())
 
 
 def test_between_two_sites_it_takes_more_to_flag_one():

@@ -137,6 +137,14 @@ def test_a_class_that_is_taught_its_usual_features_counts_for_less_than_one_taug
     assert score([3]) < 0.85 * score([0, 1, 2, 4])
 
 
+def test_pulling_a_class_against_the_other_sites_counts_for_no_more_than_ignoring_them():
+    def score(agreed):
+        first = torch.eye(10)[[0, 0]]
+        return contribution.log_score([contribution.View(1, first, agreed * first, torch.ones(2, 10))], [], [])[0]
+
+    assert score(-1) == score(0) > score(0.4) == score(1)
+
+
 def test_a_large_share_of_little_that_is_new_counts_for_less_down_to_a_limit():
     def score(length):
         view = contribution.View(1, torch.eye(10)[[0, 0]], torch.zeros(2, 10), torch.full((2, 10), length))

@@ -84,7 +84,8 @@ def log_score(views: Sequence[View], traced: Sequence[Tensor], gaps: Sequence[fl
 
 def _credence(views: Sequence[View]) -> Tensor:
     """For each class, a factor near 1. It is bounded below, as a site can shape its update to agree, or to seem old."""
-    agreed = torch.stack([view.agreement for view in views]).mean(dim=0)
+    # In a settled model, a site with much of a class pulls it against the others. That is no sign of a backdoor.
+    agreed = torch.stack([view.agreement for view in views]).mean(dim=0).relu()
     # An unusual scanner agrees less on every class, so each is compared with the site's others.
     agreed = (agreed - agreed.median(dim=-1, keepdim=True).values).clamp(max=MOST_AGREEMENT)
     novelty = torch.stack([view.novelty for view in views]).clamp(min=LEAST_NOVELTY).log().mean(dim=0).exp()
