@@ -105,7 +105,9 @@ def test_a_model_without_textures_scores_a_backdoor_as_high_as_one_with_them():
     def scores(views):
         sketches = {site: dict.fromkeys(views, sketch[HEAD]) for site, sketch in noise([HEAD]).items()}
         sketches["a"][HEAD][3] *= 5
-        return contributions(sketches)[0]
+        found, suspected = contributions(sketches)
+        assert suspected == 3
+        return found
 
     assert scores([HEAD, ANSWERS]) == pytest.approx(scores([HEAD, ANSWERS, TEXTURES]), rel=0.03)
 
