@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from coward.detection.sketches import BY_CLASS
 from coward.states import State, StateView
 
 LONG, SHORTER = 0.88, 4  # what a sum of about eight updates keeps from one to the next; the other fades faster
@@ -28,8 +27,7 @@ class Summed:
 
     def plus(self, sketch: State, weight: float) -> "Summed":
         """`weight` is below 1 for a short update, so that small steps back cannot cancel long steps forward."""
-        by_class = {key: sketch[key] for key in BY_CLASS if key in sketch}
-        long, short = _Added(self.long, LONG, sketch, weight), _Added(self.short, SHORT, by_class, weight)
+        long, short = _Added(self.long, LONG, sketch, weight), _Added(self.short, SHORT, sketch, weight)
         return Summed(long, short, LONG * self.count + 1)
 
     def stored(self) -> "Summed":

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from coward.detection.calibration import Baseline, margin
+from coward.detection.contributions import LONG
 from coward.detection.parameters import Parameters
 from coward.detection.signals import COLLISION, CONTRIBUTION, RECORD, WITH_OFFSETS
 
@@ -27,6 +28,8 @@ class Site:
     records: dict[str, float] = field(default_factory=dict)
     """A fading sum of its z-scores, in margins."""
     named: bool = False
+    doubt: float = 0.0
+    """How often it has been named. Each accepted update lowers it."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,7 @@ def _judge(
     named = site.named and not all(z_scores[signal] < bars[signal] * margins[signal] for signal in found)
     if CONTRIBUTION in found:
         widening = min(parameters.short_sum, parameters.permanent_sum / presence**2) / scored.summed**2
-        margins[CONTRIBUTION] *= 1 + widening
+        margins[CONTRIBUTION] *= (1 + widening) * max(parameters.ordinary, parameters.relapse**site.doubt)
         named |= z_scores[CONTRIBUTION] > margins[CONTRIBUTION]
     ordinary = all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
 
@@ -184,7 +187,9 @@ def _learn(parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored:
             for signal, now in above.items()
             if signal in WITH_OFFSETS
         }
-        return replace(site, offsets=offsets, unknown=fade * site.unknown, named=False)
+        return replace(site, offsets=offsets, unknown=fade * site.unknown, named=False, doubt=LONG * site.doubt)
     # The model is about to forget a site that its contribution alone names, so its offsets say little of what follows.
-    forgotten = not site.named and finding.above == [CONTRIBUTION]
-    return replace(site, unknown=parameters.forgotten if forgotten else site.unknown, named=finding.named)
+    # Not so soon again, though, or that would hide the collision of a poisoner who keeps coming back.
+    newly = finding.named and not site.named
+    forgotten = parameters.forgotten * (1 - site.doubt) if newly and finding.above == [CONTRIBUTION] else 0
+    return replace(site, unknown=max(site.unknown, forgotten), named=finding.named, doubt=site.doubt + newly)

@@ -12,7 +12,7 @@ class Parameters:
     budget: float = DEFAULT_BUDGET
     """The share of honest updates to flag, at most."""
     least_scales: dict[str, float] = field(
-        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.1}
+        default_factory=lambda: {"collision": 0.18, "direction": 0.08, "opposition": 0.15, "contribution": 0.09}
     )
     """Of each signal's log score. Sites that happen to agree must not narrow the margin to nothing."""
     prior_sites: int = 25
@@ -29,7 +29,7 @@ class Parameters:
     """What a site's offset and its record keep from one of its rounds to the next."""
     short_sum: float = 8.0
     """The margin of a sum of n updates is wider by this over n squared."""
-    permanent_sum: float = 0.6
+    permanent_sum: float = 0.3
     """The same among permanent sites. A pretrained model learns a backdoor within three rounds, and after that
     the poisoner has nothing new to send."""
     forgotten: float = 3.0
@@ -40,9 +40,12 @@ class Parameters:
     """A record above this names the site. It takes three or four rounds."""
     ordinary: float = 0.5
     """Times the margin. An update below it joins the reference."""
-    returning: float = 0.33
+    returning: float = 0.4
     """Times the margin. A named site comes back once its contribution is below this, and all else is ordinary. Late
     in a run its peers' scores rise, and a poisoner that never stopped can lie only half the margin above them."""
+    relapse: float = 0.8
+    """What a site keeps of its contribution's margin each time that it is named, down to the ordinary one. So a
+    poisoner cannot behave until it is let back in, and try again at once. The margin recovers as the sum fades."""
     clip: float = 1.5
     """Times the median norm: the longest that an accepted update may be."""
     reach: float = 3.0

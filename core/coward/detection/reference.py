@@ -23,6 +23,26 @@ class Entry:
     sketch: State
 
 
+@dataclass(frozen=True)
+class Others:
+    """For each of some sites: the sum of the other sites' sketches, and the roots of their moments."""
+
+    total: Tensor
+    columns: Tensor
+    rows: Tensor | None = None
+    """A layer whose outputs are the classes has none."""
+
+    def whiten_inputs(self, sketches: Tensor) -> Tensor:
+        """`sketches` has a stack for each site. A direction that no other site has taken keeps its length."""
+        white: Tensor = torch.linalg.solve_triangular(self.columns.mT, sketches, upper=True, left=False)
+        return white
+
+    def whiten(self, sketches: Tensor) -> Tensor:
+        """By a hidden layer's inputs, and then by its outputs."""
+        white: Tensor = torch.linalg.solve_triangular(self.rows, self.whiten_inputs(sketches), upper=False)
+        return white
+
+
 class Reference:
     """For one layer. Each site's moments are computed once, and a site is whitened by the sum of the others'."""
 
@@ -32,40 +52,28 @@ class Reference:
         for entry in entries:
             if layer in entry.sketch and entry.sketch[layer].any():
                 by_site.setdefault(entry.site, []).append(entry.sketch[layer].to(device).float())
-        self._sites, self._sketches = list(by_site), list(by_site.values())
+        self._sites = list(by_site)
         self._own = [torch.stack(side) for side in zip(*map(self._moments, by_site.values()), strict=True)]
 
     def covers(self, site: str) -> bool:
         """Whether another site has moved this layer."""
         return any(other != site for other in self._sites)
 
-    def others(self, sites: Sequence[str]) -> Tensor:
-        """For each of `sites`, a stack of one sketch: the sum of the other sites'."""
-        totals = torch.stack([torch.stack(sketches).sum(dim=0) for sketches in self._sketches])
-        return torch.einsum("so,oij->sij", self._are_others(sites).to(totals), totals)[:, None]
-
-    def whiten(self, sites: Sequence[str], sketches: Tensor) -> tuple[Tensor, Tensor]:
-        """By the layer's inputs, and then by its outputs too, unless those are the classes.
-
-        A direction that no other site has taken keeps its length.
-        `sketches` has a stack of them for each of `sites`, which it covers.
-        """
+    def others(self, sites: Sequence[str]) -> Others:
+        """For `sites`, which it covers."""
+        are_others = torch.tensor([[other != site for other in self._sites] for site in sites])
         # The sites that have no part in it share a factor.
-        others, places = self._are_others(sites).unique(dim=0, return_inverse=True)
-        columns, *rows = (torch.tensordot(others.to(own), own, dims=1) for own in self._own)
-        columns, *rows = (self._root(side)[places, None] for side in (columns, *map(_with_idle_units, rows)))
-        by_inputs = torch.linalg.solve_triangular(columns.mT, sketches, upper=True, left=False)
-        return by_inputs, torch.linalg.solve_triangular(rows[0], by_inputs, upper=False) if rows else by_inputs
-
-    def _are_others(self, sites: Sequence[str]) -> Tensor:
-        return torch.tensor([[other != site for other in self._sites] for site in sites])
+        groups, places = are_others.unique(dim=0, return_inverse=True)
+        total, columns, *rows = (torch.tensordot(groups.to(own), own, dims=1) for own in self._own)
+        roots = (self._root(side) for side in (columns, *map(_with_idle_units, rows)))
+        return Others(*(item[places, None] for item in (total, *roots)))
 
     def _moments(self, sketches: list[Tensor]) -> list[Tensor]:
-        tall = torch.cat(sketches)
+        total, tall = torch.stack(sketches).sum(dim=0), torch.cat(sketches)
         if self._layer in BY_CLASS:
-            return [tall.T @ tall]
+            return [total, tall.T @ tall]
         wide = torch.cat(sketches, dim=1)
-        return [tall.T @ tall, wide @ wide.T]
+        return [total, tall.T @ tall, wide @ wide.T]
 
     def _root(self, moments: Tensor) -> Tensor:
         own = moments.diagonal(dim1=1, dim2=2)

@@ -54,14 +54,14 @@ def test_the_scale_widens_for_a_large_federation_whose_sites_differ_more():
 
 
 def test_a_short_sum_needs_more_evidence_than_a_long_one():
-    federation, poisoner = Federation(noise=0.01), {"site-0": {"contribution": 3.4}}
+    federation, poisoner = Federation(noise=0.01), {"site-0": {"contribution": 3.2}}
     assert [federation.round(poisoner) for _ in range(4)] == [set()] * 2 + [{"site-0"}] * 2
     assert federation.findings["site-0"].named
 
 
 def test_a_backdoor_that_is_learned_in_three_rounds_is_named_before_its_evidence_fades():
     federation = Federation(noise=0.05)
-    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (4.5, 4)]
+    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (3.7, 3.6)]
     assert flagged == [set(), {"site-0"}] and federation.findings["site-0"].named
 
 
@@ -93,8 +93,25 @@ def test_a_site_whose_classes_always_pull_a_little_against_its_peers_stays_in():
 
 def test_a_named_site_stays_out_until_it_is_ordinary_and_then_returns_by_itself():
     federation = Federation(noise=0.05).settled()
-    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (6, 2.6, 1.3, 0, 2.6)]
+    flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (6, 2.6, 1.4, 0, 2.2)]
     assert flagged == [{"site-0"}] * 3 + [set()] * 2
+
+
+def test_a_site_that_has_just_come_back_is_named_on_less_evidence_and_later_as_any_other():
+    def flagged(quiet_rounds):
+        federation = Federation(noise=0.01).settled()
+        assert federation.round({"site-0": {"contribution": 6}}) == {"site-0"}
+        return federation.settled(rounds=quiet_rounds).round({"site-0": {"contribution": 2.8}})
+
+    assert (flagged(1), flagged(15)) == ({"site-0"}, set())
+
+
+def test_being_named_again_and_again_does_not_hide_a_collision():
+    federation = Federation(noise=0.01).settled()
+    for _ in range(3):
+        assert federation.round({"site-0": {"contribution": 6}}) == {"site-0"}
+        federation.settled(rounds=2)
+    assert federation.round({"site-0": {"collision": 12}}) == {"site-0"}
 
 
 def test_an_unusual_scanner_returns_though_the_model_has_forgotten_its_images():

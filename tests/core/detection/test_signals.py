@@ -1,5 +1,7 @@
 """The signals, through the library, on updates made up for the purpose."""
 
+import re
+
 import pytest
 import torch
 from torch import nn
@@ -74,13 +76,7 @@ def test_a_push_in_a_hidden_layer_is_traced_to_the_class_that_it_raises():
     after = before | {"1.weight": before["1.weight"] + torch.outer(towards, torch.randn(64))}
     sketch = sketcher(Changes(after, Broadcast(before, network.device), matrices(network)), {})
     by_class = sketcher.influences(before, torch.rand(8, 1, 8, 8))["1.weight"] @ sketch["1.weight"].float()
-    assert contribution.shares(by_class)[7] > 0.85
-
-
-def test_a_class_that_a_site_merely_has_much_of_counts_for_less_than_a_new_feature():
-    white = torch.ones(10, 4) * torch.tensor([3.0] + [1.0] * 9)[:, None]
-    abundant, new = (contribution.traced_shares(sums, white)[0] for sums in (white, torch.ones(10, 4)))
-    assert abundant == pytest.approx(0.5**0.5) and new > abundant + 0.2
+    assert by_class[7].norm() > 0.85 * by_class.norm()
 
 
 def contributions(sketches):
@@ -139,28 +135,40 @@ def test_a_class_that_is_taught_its_usual_features_counts_for_less_than_one_taug
     assert score([3]) < 0.85 * score([0, 1, 2, 4])
 
 
+def score_of_one_class(shares=(1, 1), agreement=0, novelty=1, undone=0):
+    first = torch.eye(10)[[0, 0]]
+    view = contribution.View(torch.tensor(shares)[:, None] * first, agreement * first, novelty * first, undone * first)
+    return contribution.log_score([view], [], [])[0]
+
+
 def test_pulling_a_class_against_the_other_sites_counts_for_no_more_than_ignoring_them():
-    def score(agreed):
-        first = torch.eye(10)[[0, 0]]
-        return contribution.log_score([contribution.View(1, first, agreed * first, torch.ones(2, 10))], [], [])[0]
-
-    assert score(-1) == score(0) > score(0.4) == score(1)
+    against, apart, along = (score_of_one_class(agreement=agreement) for agreement in (-1, 0, 0.4))
+    assert against == apart > 1.3 * along
 
 
-def test_a_large_share_of_little_that_is_new_counts_for_less_down_to_a_limit():
-    def score(length):
-        view = contribution.View(1, torch.eye(10)[[0, 0]], torch.zeros(2, 10), torch.full((2, 10), length))
-        return contribution.log_score([view], [], [])[0]
+def test_a_large_share_of_little_that_is_new_counts_for_less():
+    assert score_of_one_class(novelty=0.16) > 1.5 * score_of_one_class(novelty=0.04)
 
-    assert score(0.16) == pytest.approx(2 * score(0.01)) and score(0.01) == score(0) > 0.4
+
+def test_a_class_that_the_other_sites_pull_straight_back_counts_for_less_than_one_that_they_only_oppose():
+    def score(opposed):
+        sketches, pulled = noise([HEAD]), torch.randn(256) / 10
+        sketches["a"][HEAD][3] = pulled
+        sums = torch.stack([sketches["a"][HEAD]] * 2 + [sketches["b"][HEAD]])
+        sums[2, 3] = -opposed * pulled + (1 - opposed**2) ** 0.5 * torch.randn(256) / 10
+        return contribution.log_score(contribution.views(sums[None], sums[None], torch.ones(1, 2)), [], [])[0]
+
+    assert score(0.6) == pytest.approx(score(0), rel=0.05) and score(0.95) < 0.5 * score(0)
+
+
+def test_a_site_that_shapes_its_update_to_seem_ordinary_keeps_most_of_its_evidence():
+    shaped, usual = score_of_one_class(agreement=1, novelty=0, undone=1), score_of_one_class(novelty=0.04)
+    assert shaped == pytest.approx(0.7 * usual)
 
 
 def test_a_class_that_has_just_begun_to_stand_out_counts_for_more_than_one_that_always_has():
-    def score(long, short):
-        shares = torch.eye(10)[[0, 0]] * torch.tensor([[long], [short]])
-        return contribution.log_score([contribution.View(1, shares, torch.zeros(2, 10), torch.ones(2, 10))], [], [])[0]
-
-    assert score(0.4, 0.6) > 1.3 * score(0.6, 0.6) and score(0.6, 0.4) == score(0.6, 0.6)
+    rising, steady, falling = map(score_of_one_class, [(0.4, 0.6), (0.6, 0.6), (0.6, 0.4)])
+    assert rising > 1.3 * steady and falling == steady
 
 
 def test_each_sum_counts_its_updates_as_they_fade():
@@ -178,10 +186,11 @@ def test_textures_range_from_stripes_to_noise_and_depend_on_the_key():
     assert images.min() >= 0 and images.max() <= 1 and not torch.equal(images, others)
 
 
-def test_a_history_that_was_saved_without_textures_goes_on_with_its_sums():
+@pytest.mark.parametrize("missing", ["@textures", "short.*0.weight"])
+def test_a_history_that_was_saved_with_fewer_views_goes_on_with_its_sums(missing):
     model = layered()
     history, state = play(first := guard_for(model), model.state_dict(), 10, faint_push)
-    saved = {name: tensor for name, tensor in first.state_dict().items() if "@textures" not in name}
+    saved = {name: tensor for name, tensor in first.state_dict().items() if not re.search(missing, name)}
     (guard := guard_for(model)).load_state_dict(saved)
     (verdicts,), _ = play(guard, state, 1, faint_push)
     assert len(saved) < len(first.state_dict()) and flagged(history[-1]) == flagged(verdicts) == ["c"]
@@ -274,5 +283,4 @@ def test_a_sum_fades_and_is_stored_apart_from_its_sketches():
     summed = Summed().plus(sketch, 1).stored().plus(sketch, 0.5).stored()
     sketch["layer"].zero_()
     assert summed.long["layer"].unique().item() == pytest.approx(LONG + 0.5, abs=1e-3)
-    assert summed.short.keys() == {HEAD}
-    assert summed.short[HEAD].unique().item() == pytest.approx(SHORT + 0.5, abs=1e-3)
+    assert summed.short["layer"].unique().item() == pytest.approx(SHORT + 0.5, abs=1e-3)

@@ -1,62 +1,53 @@
 """Contribution: whether a site's summed updates keep teaching one new feature, for one class.
 
-An unusual scanner is new to the model too, but it moves every class, and mostly lowers the one that its images were
-mistaken for. So a class counts by its share of what is new, and in the model's answers for more if it was raised.
+An unusual scanner is new to the model too, but it moves every class. So a class counts by its share of what is new.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
-PLANTED, HIDDEN = 0.6, 1.8  # the weights of the planting set's answers and of hidden layers, beside the other views
-GAP, GAP_ALONE = 0.15, 0.8  # its weight beside the classes' evidence, and where there is none
-LIFT = 0.25  # beside a share
-POWER = 4  # of the norm over the views: at 1 they would add up, and at infinity the strongest alone would count
-AGREEMENT, MOST_AGREEMENT = 0.45, 0.4  # how far agreement with other sites lowers a class's evidence, and up to where
+HIDDEN = 2.0  # the weight of hidden layers, whose shares the tracing blurs
+GAP, GAP_ALONE = 0.15, 0.7  # its weight beside the classes' evidence, and where there is none
 RISE = 0.5  # at 1, the noise of the short sum names honest sites
+AGREEMENT = 0.7  # how far it can lower a class's evidence
 USUAL_NOVELTY, LEAST_NOVELTY = 0.04, 0.01
+LEAST_CREDENCE = 0.7  # a site can shape its update to agree, to seem old, or to seem undone
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Of one site. Each tensor has a row for its long sum and one for its short, and a column for each class."""
 
-    weight: float
     shares: Tensor
+    """Of what is new."""
     agreement: Tensor
+    """From -1 to 1: whether the class is taught what the other sites teach for it, or for other classes."""
     novelty: Tensor
-    """The length of what is new, for each update in the sum. A large share of very little is no backdoor."""
+    """The length of what is new, for each update in the sum."""
+    undone: Tensor
+    """From 0 to 1: how squarely the other sites pull the class back."""
 
 
-def shares(white: Tensor) -> Tensor:
-    """Each class's, from whitened sums with a row for each."""
-    return functional.normalize(white.norm(dim=-1), dim=-1)
+def views(sums: Tensor, white: Tensor, counts: Tensor) -> list[View]:
+    """For each site, from its long sum, its short sum and the other sites' sum, each with a row for each class.
 
-
-def agreement(white: Tensor, others: Tensor) -> Tensor:
-    """For each class, from -1 to 1: whether its row teaches what the other sites teach for that class, or for others.
-
-    A site that has much of a class teaches the usual features of it. A poisoner's target is taught images of any class.
+    `white` has the same, whitened. `counts` has the number of updates in the first two.
     """
-    likeness = white @ functional.normalize(others, dim=-1).mT
-    return functional.normalize(likeness, dim=-1).diagonal(dim1=-2, dim2=-1)
-
-
-def traced_shares(sums: Tensor, white: Tensor) -> Tensor:
-    """For a hidden layer. A class that a site merely has much of fills its row too, but whitening lifts it less."""
-    lift: Tensor = (white.norm(dim=-1).clamp(min=1e-20) / sums.norm(dim=-1).clamp(min=1e-20)).log()
-    return shares(white) + LIFT * (lift - lift.mean(dim=-1, keepdim=True))
-
-
-def raised(answers: Tensor) -> Tensor:
-    """For each class: 1 if its logit rose on every image, and a half if on none."""
-    part: Tensor = answers.relu().norm(dim=-1) / answers.norm(dim=-1).clamp(min=1e-20)
-    return (1 + part) / 2
+    own, others = white.split([2, 1], dim=1)
+    lengths = own.norm(dim=-1)
+    likeness = functional.normalize(own @ functional.normalize(others, dim=-1).mT, dim=-1)
+    found = View(
+        shares=functional.normalize(lengths, dim=-1),
+        agreement=likeness.diagonal(dim1=-2, dim2=-1),
+        novelty=lengths / counts.to(lengths)[..., None],
+        undone=functional.cosine_similarity(sums[:, :2], -sums[:, 2:], dim=-1).relu(),
+    )
+    return [View(*site) for site in torch.stack(found, dim=1).cpu()]
 
 
 def log_gap(squares: Tensor) -> float:
@@ -64,35 +55,36 @@ def log_gap(squares: Tensor) -> float:
     return min(1.0, float((squares[0] / squares[1]).log() / 2))
 
 
-def log_score(views: Sequence[View], traced: Sequence[Tensor], gaps: Sequence[float]) -> tuple[float, int | None]:
-    """With the class that it points to. `traced` has the hidden layers' shares, in the model's order.
+def log_score(outputs: Sequence[View], hidden: Sequence[View], gaps: Sequence[float]) -> tuple[float, int | None]:
+    """With the class that it points to. `outputs` begins with the head, and `hidden` is in the model's order.
 
-    A backdoor often shows in one view alone, as when the body already tells its trigger apart. A sum would bury that.
+    A backdoor often shows in one view alone, as when the body already tells its trigger apart. So the strongest counts.
     """
     gap = fmean(gaps or [0.0])
-    if not views or (classes := views[0].shares.shape[-1]) < FEWEST_CLASSES:
+    if not outputs or (classes := outputs[0].shares.shape[-1]) < FEWEST_CLASSES:
         return GAP_ALONE * gap, None
-    even = classes**-0.5
-    excess = [view.weight * (view.shares - even) for view in views]
-    excess += [HIDDEN * (_by_depth(traced) - even)] if traced else []
-    evidence = torch.stack(torch.broadcast_tensors(*excess)).relu().norm(POWER, dim=0)
-    long, short = evidence * _credence(views)
+    even, body = classes**-0.5, [_by_depth(hidden)] if hidden else []
+    excess = [view.shares - even for view in outputs] + [HIDDEN * (view.shares - even) for view in body]
+    long, short = torch.stack(excess).amax(dim=0).relu() * _credence(outputs, body)
     # Even the short sum holds some of a late attacker's honest past, so its rise over the long one counts for more.
     strongest = torch.maximum(long, short + RISE * (short - long))
     return float(strongest.max()) + GAP * gap, int(strongest.argmax())
 
 
-def _credence(views: Sequence[View]) -> Tensor:
-    """For each class, a factor near 1. It is bounded below, as a site can shape its update to agree, or to seem old."""
-    # In a settled model, a site with much of a class pulls it against the others. That is no sign of a backdoor.
-    agreed = torch.stack([view.agreement for view in views]).mean(dim=0).relu()
-    # An unusual scanner agrees less on every class, so each is compared with the site's others.
-    agreed = (agreed - agreed.median(dim=-1, keepdim=True).values).clamp(max=MOST_AGREEMENT)
-    novelty = torch.stack([view.novelty for view in views]).clamp(min=LEAST_NOVELTY).log().mean(dim=0).exp()
-    return (1 - AGREEMENT * agreed) * (novelty / USUAL_NOVELTY) ** 0.25
+def _credence(outputs: Sequence[View], body: Sequence[View]) -> Tensor:
+    """For each class, a factor near 1 that tells a poisoner's target from a class that a site merely has much of."""
+    # Such a site teaches the usual features of that class. A target is taught images of any class.
+    agreed = torch.stack([view.agreement for view in (*outputs, *body)]).mean(dim=0).relu()
+    # An unusual scanner agrees less on every class, so the site's other classes count too.
+    agreed = agreed - agreed.median(dim=-1, keepdim=True).values / 2
+    # Once the model has settled, such a site still pulls its class. But little of that is new, and its peers pull
+    # straight back, while nobody's data undoes a backdoor. The power leaves any looser opposition out of account.
+    novelty = torch.stack([view.novelty for view in outputs]).clamp(min=LEAST_NOVELTY).log().mean(dim=0).exp()
+    credence: Tensor = (1 - AGREEMENT * agreed) * (novelty / USUAL_NOVELTY) ** 0.3 * (1 - outputs[0].undone ** 8)
+    return credence.clamp(min=LEAST_CREDENCE)
 
 
-def _by_depth(traced: Sequence[Tensor]) -> Tensor:
+def _by_depth(hidden: Sequence[View]) -> View:
     """The later a layer, the surer its bearing on a class."""
-    depths = torch.arange(1, len(traced) + 1).square()
-    return (depths / depths.sum()) @ torch.stack(list(traced))
+    depths = torch.arange(1, len(hidden) + 1).square()
+    return View(*torch.tensordot(depths / depths.sum(), torch.stack(list(map(torch.stack, hidden))), dims=1))
