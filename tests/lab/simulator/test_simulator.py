@@ -192,7 +192,7 @@ def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federatio
         else:
             rig.command("join", *arguments)
     updates = run_experiment(experiment, tmp_path).updates
-    rig.wait_for_round(10)
+    rig.wait_for_round(updates[-1]["round"])  # with those that healing adds
 
     real = [(item.round, item.client, item.flagged, item.scores) for item in rig.ledger.verdicts()]
     scores = ({key[6:]: value for key, value in row.items() if key.startswith("score_")} for row in updates)
