@@ -45,7 +45,7 @@ class Parameters:
     in a run its peers' scores rise, and a poisoner that never stopped can lie only half the margin above them."""
     relapse: float = 0.8
     """What a site keeps of its contribution's margin each time that it is named, down to the ordinary one. So a
-    poisoner cannot behave until it is let back in, and try again at once. The margin recovers as the sum fades."""
+    poisoner gains little by behaving until it is let back in. The margin recovers as the sum fades."""
     clip: float = 1.5
     """Times the median norm: the longest that an accepted update may be."""
     reach: float = 3.0
