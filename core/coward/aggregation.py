@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -37,14 +37,26 @@ def clipped_mean(updates: Updates, step: float, bound: float) -> State:
     return robust_sum(updates, step, clipped_shares(updates.weights, updates.norms, step, bound))
 
 
-def robust_sum(updates: Updates, step: float, shares: Mapping[str, float], reach: float = 0.0) -> State:
+def robust_sum(
+    updates: Updates, step: float, shares: Mapping[str, float], reach: float = 0.0, contrast: float = 1.0
+) -> State:
     """Adds each site's share of its update to the parameters. The buffers move by `step` times a winsorised mean.
 
     A norm over parameters does not limit running statistics, so their plain mean would let one site set them freely.
     Each value is first brought within `reach` median absolute deviations of the median. At 0, that gives the median.
+    The model's first running variance may also be up to `contrast` times the median. It follows a site's scanner,
+    which the later layers hardly see.
     """
-    fractions = {name: share / step for name, share in shares.items()}
-    return _combine(updates, step, fractions, partial(_winsorised, reach=reach))
+    first = next((name for name in updates.schema.tensors if name.rpartition(".")[2] == "running_var"), None)
+
+    def winsorised(name: str, rows: Tensor) -> Tensor:
+        deviations = rows - (median := middle(_sorted(rows)))
+        limit = reach * middle(_sorted(deviations.abs()))
+        if name == first:
+            limit = limit.maximum((contrast - 1) * (updates.broadcast[name] + median))
+        return median + deviations.clamp(-limit, limit).mean(dim=0)
+
+    return _combine(updates, step, {name: share / step for name, share in shares.items()}, winsorised)
 
 
 def clipped_shares(
@@ -90,9 +102,12 @@ def middle(ordered: Tensor) -> Tensor:
 
 
 def _combine(
-    updates: Updates, step: float, fractions: Mapping[str, float], buffers: Callable[[Tensor], Tensor] | None = None
+    updates: Updates,
+    step: float,
+    fractions: Mapping[str, float],
+    buffers: Callable[[str, Tensor], Tensor] | None = None,
 ) -> State:
-    """`buffers` maps the sites' changes to a buffer, stacked, to one change. Without it they are summed too."""
+    """`buffers` maps a buffer's name and the sites' changes, stacked, to one change. Without it they are summed."""
     origin = updates.broadcast
     # Allocated once. Small tensors kept from each site would pin the heap between the large ones that come and go,
     # at a cost of up to half a model for each site.
@@ -119,14 +134,8 @@ def _combine(
 
     for row, site in enumerate(sorted(updates.weights)):  # a fixed order gives the same bytes however they arrived
         add(row, site)
-    changes |= {name: buffers(column) for name, column in columns.items()} if buffers else {}
+    changes |= {name: buffers(name, column) for name, column in columns.items()} if buffers else {}
     return {name: _moved(tensor, changes.pop(name).mul_(step)) for name, tensor in origin.items()}
-
-
-def _winsorised(rows: Tensor, reach: float) -> Tensor:
-    deviations = rows - (median := middle(_sorted(rows)))
-    limit = reach * middle(_sorted(deviations.abs()))
-    return median + deviations.clamp(-limit, limit).mean(dim=0)
 
 
 def _difference(tensor: Tensor, origin: Tensor) -> Tensor:

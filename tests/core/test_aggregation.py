@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import save
 
 from coward import Verdict
+from coward.aggregation import Updates, robust_sum
 from coward.defence import Defence, Method
 from coward.defences import build_method
 from coward.states import Schema
@@ -88,7 +89,19 @@ def test_under_coward_one_missed_update_cannot_replace_the_model():
     states["e"] = broadcast | {"4.bias": broadcast["4.bias"] + 1e6, "1.running_var": torch.full((8,), 1e6)}
     result = defence.aggregate(states, PASSED)
     torch.testing.assert_close(result["4.bias"], broadcast["4.bias"] + (4 * 0.1 + 1.5 * 0.1) / 5)
-    assert torch.equal(result["1.running_var"], broadcast["1.running_var"])
+    torch.testing.assert_close(result["1.running_var"], broadcast["1.running_var"] * (4 + 3) / 5)
+
+
+def test_an_unusual_scanner_counts_in_the_first_running_variance_and_nowhere_else():
+    model = torch.nn.ModuleDict({"stem": torch.nn.BatchNorm1d(2), "later": torch.nn.BatchNorm1d(2)})
+    usual = model.state_dict()
+    states = dict.fromkeys("ab", usual) | {
+        "c": {name: item + 1.5 * ("running" in name) for name, item in usual.items()}
+    }
+    updates = Updates(Schema.of(model), usual, states.__getitem__, dict.fromkeys(states, 1.0))
+    result = robust_sum(updates, 1, dict.fromkeys(states, 1 / 3), reach=3, contrast=3)
+    moved = {name: item.tolist() for name, item in result.items() if not torch.equal(item, usual[name])}
+    assert moved == {"stem.running_var": [1.5, 1.5]}
 
 
 def test_weights_near_the_largest_float_stay_finite():

@@ -28,6 +28,9 @@ from coward.watermark.secret import SecretWatermark
 from coward.watermark.subspace import TaskSubspace
 
 CLIPPING = "clipping"
+LONGEST = 1.5  # times the median norm: of an accepted update
+REACH = 3.0  # median absolute deviations: of a running statistic. The median alone would ignore an unusual scanner
+CONTRAST = 3.0  # times the median: of the first running variance
 
 
 class Default(Method):
@@ -45,7 +48,7 @@ class Default(Method):
             self.planting_set, self.marks = watermark.planting_set, watermark.marks
             self._answers = Answers(network, keyed, watermark.planting_set.images)
         self._subspace, self._sketcher = TaskSubspace(network, keyed), Sketcher(network, keyed)
-        self._parameters, self._matrices = parameters, matrices(network)
+        self._matrices = matrices(network)
         self._sent: tuple[Planting, Broadcast] | None = None
         self._unused = {without: "it is switched off"} if without else {}
         if not self._sketcher.has_hidden_layers:
@@ -118,12 +121,12 @@ class Default(Method):
         # Sites that send the broadcast back, or nearly, must not stop the rest.
         pool = [norm for norm in updates.norms.values() if norm > 0]
         pool += history.norms if len(pool) < FEW_SITES else []
-        weights = aggregation.capped(updates.weights, 1 / (1 + self._parameters.clip))
-        bound = self._parameters.clip * median_high(pool or [0.0])
+        weights = aggregation.capped(updates.weights, 1 / (1 + LONGEST))
+        bound = LONGEST * median_high(pool or [0.0])
         return aggregation.clipped_shares(weights, updates.norms, step, bound)
 
     def combine(self, updates: Updates, step: float, history: History) -> State:
-        return aggregation.robust_sum(updates, step, self.shares(updates, step, history), self._parameters.reach)
+        return aggregation.robust_sum(updates, step, self.shares(updates, step, history), REACH, CONTRAST)
 
     def forget(self, site: str, history: History) -> History:
         return replace(history, reference=[entry for entry in history.reference if entry.site != site])

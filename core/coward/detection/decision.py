@@ -14,9 +14,10 @@ from statistics import median
 from coward.detection.calibration import Baseline, margin
 from coward.detection.contributions import LONG
 from coward.detection.parameters import Parameters
-from coward.detection.signals import COLLISION, CONTRIBUTION, RECORD, WITH_OFFSETS
+from coward.detection.signals import COLLISION, COLLUSION, COMBINED, CONTRIBUTION, RECORD, WITH_OFFSETS
 
 MOST_SITES = 10_000  # the most recent are remembered
+OF_SUMS = (CONTRIBUTION, COLLUSION)
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,9 @@ def decide(
     counted = [name for name in scored if name not in excluded]
     known = len(model.sites | sites)
     presence = len(scored) / known if scored else 1.0
+    suspects = max(1, sum(sites[name].named for name in counted))
     fits = {
-        signal: _fit(parameters, model, signal, votes, known, presence)
+        signal: _fit(parameters, model, signal, votes, known, presence, suspects)
         for signal in parameters.least_scales
         if (votes := [scored[name].log_scores[signal] for name in counted if signal in scored[name].log_scores])
     }
@@ -116,17 +118,20 @@ def decide(
     return findings, Model(baselines, dict(remembered))
 
 
-def _fit(parameters: Parameters, model: Model, signal: str, votes: list[float], sites: int, presence: float) -> _Fit:
+def _fit(
+    parameters: Parameters, model: Model, signal: str, votes: list[float], sites: int, presence: float, suspects: int
+) -> _Fit:
     baseline, least = model.baselines.get(signal, Baseline()), parameters.least_scales[signal]
     scale = baseline.scale(least, len(model.sites) / (len(model.sites) + parameters.prior_sites))
     # A permanent site's own data put it where it is. Among interchangeable sites, one that stays apart is suspect.
     widest = parameters.widest_offset * least * presence**2 if signal in WITH_OFFSETS else 0.0
     location = baseline.locate(votes, scale, presence)
-    if signal == CONTRIBUTION and len(votes) > 1:
+    if signal == CONTRIBUTION and len(votes) > suspects:
         # Among three sites the median is the higher honest score, and one with skewed classes would hide a poisoner.
-        location += presence * (median(sorted(votes)[:-1]) - location)
-    # Any signal flags, so their false positives add up.
-    budget = parameters.budget / len(parameters.least_scales)
+        # So the highest is left out, or one for each site that is named.
+        location += presence * (median(sorted(votes)[:-suspects]) - location)
+    # Any signal flags, so their false positives add up. Some is kept for pairs of them, more as the budget grows.
+    budget = parameters.budget / len(parameters.least_scales) / (1 + parameters.budget)
     # A sum's margin widens by its own length instead. Both at once would last until the backdoor had been learned.
     seen = math.inf if signal == CONTRIBUTION else len(baseline.deviations)
     return _Fit(location, scale, margin(parameters, budget, sites, seen), widest)
@@ -147,24 +152,38 @@ def _judge(
     if CONTRIBUTION in found:
         widening = min(parameters.short_sum, parameters.permanent_sum / presence**2) / scored.summed**2
         margins[CONTRIBUTION] *= (1 + widening) * max(parameters.ordinary, parameters.relapse**site.doubt)
-        named |= z_scores[CONTRIBUTION] > margins[CONTRIBUTION]
-    ordinary = all(z_scores[signal] < parameters.ordinary * margins[signal] for signal in found)
+    shares = {signal: z_scores[signal] / margins[signal] for signal in found}
+    raised = {signal: share for signal, share in shares.items() if share >= parameters.ordinary}
 
-    # One round counts for no more than the margin, so that a single wild update names nobody. A site with unusual
-    # classes is a little apart, and pulls a little against its peers, in every round. So faint evidence adds up in
-    # collision alone.
-    fade, records = parameters.fade, dict(site.records)
-    for signal in sorted(found.keys() - {CONTRIBUTION}):
-        share = max(-1 / margins[signal], min(1.0, z_scores[signal] / margins[signal]))
+    # Two scores that are raised together are evidence as their sum is: its z-score is theirs over the root of two.
+    if CONTRIBUTION in found and COLLUSION in scored.log_scores:
+        z_scores[COLLUSION] = math.sqrt(2) * fits[CONTRIBUTION].z_score(scored.log_scores[COLLUSION], 0, 0)
+        margins[COLLUSION] = margins[CONTRIBUTION]
+    # A site that begins to poison can be learned in the one round in which no signal is yet sure.
+    if CONTRIBUTION in raised and (latest := [raised[signal] for signal in WITH_OFFSETS if signal in raised]):
+        z_scores[COMBINED], margins[COMBINED] = (raised[CONTRIBUTION] + max(latest)) / math.sqrt(2), 1.0
+    named |= any(z_scores[signal] > margins[signal] for signal in OF_SUMS if signal in z_scores)
+
+    records = _records(parameters.fade, site, shares, margins)
+    if with_records and (rising := [records[signal] for signal in records if signal in raised]):
+        z_scores[RECORD], margins[RECORD] = max(rising), parameters.record
+        named |= z_scores[RECORD] > parameters.naming
+    return Finding(z_scores, margins, named, ordinary=not raised), replace(site, records=records)
+
+
+def _records(fade: float, site: Site, shares: Mapping[str, float], margins: Mapping[str, float]) -> dict[str, float]:
+    """After a round whose z-scores are these `shares` of their margins.
+
+    One round counts for no more than the margin, so that a single wild update names nobody. A site with unusual
+    classes is a little apart, and pulls a little against its peers, in every round. So faint evidence adds up in
+    collision alone.
+    """
+    records = dict(site.records)
+    for signal in sorted(shares.keys() - {CONTRIBUTION}):
+        share = max(-1 / margins[signal], min(1.0, shares[signal]))
         share = share if signal == COLLISION else float(share == 1)
         records[signal] = fade * records.get(signal, 0) + math.sqrt(1 - fade**2) * share
-    rising = [
-        signal for signal in records if signal in found and z_scores[signal] >= parameters.ordinary * margins[signal]
-    ]
-    if with_records and rising:
-        z_scores[RECORD], margins[RECORD] = max(records[signal] for signal in rising), parameters.record
-        named |= z_scores[RECORD] > parameters.naming
-    return Finding(z_scores, margins, named, ordinary), replace(site, records=records)
+    return records
 
 
 def _spare_most(findings: dict[str, Finding], sites: int) -> dict[str, Finding]:
@@ -191,5 +210,6 @@ def _learn(parameters: Parameters, fits: Mapping[str, _Fit], site: Site, scored:
     # The model is about to forget a site that its contribution alone names, so its offsets say little of what follows.
     # Not so soon again, though, or that would hide the collision of a poisoner who keeps coming back.
     newly = finding.named and not site.named
-    forgotten = parameters.forgotten * (1 - site.doubt) if newly and finding.above == [CONTRIBUTION] else 0
+    by_sums = {*finding.above} <= {*OF_SUMS, COMBINED}
+    forgotten = parameters.forgotten * (1 - site.doubt) if newly and by_sums else 0
     return replace(site, unknown=max(site.unknown, forgotten), named=finding.named, doubt=site.doubt + newly)

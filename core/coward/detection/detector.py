@@ -13,7 +13,7 @@ from coward.detection.decision import Finding, Scored, decide
 from coward.detection.parameters import FEW_SITES, Parameters
 from coward.detection.reference import Entry
 from coward.detection.scoring import compare
-from coward.detection.signals import COLLISION, RECORD, SIZE, collision, size
+from coward.detection.signals import COLLISION, COLLUSION, CONTRIBUTION, RECORD, SIZE, collision, size
 from coward.detection.state import History
 from coward.states import StateView
 
@@ -55,7 +55,9 @@ class Detector:
         # While the reference is short, the round's own updates fill it up.
         entries = [entry for entry in past.reference if entry.site not in excluded]
         entries += [Entry(site, sketches[site]) for site in peers][: reference.MOST_UPDATES - len(entries)]
-        compared = compare(sketches, sums, peers, entries, self.dense, influences, self.device)
+        # In a larger federation the sums are too short to show collusion.
+        small = len(past.sums | sums) <= contributions.MOST_SITES
+        compared = compare(sketches, sums, peers, entries, self.dense, influences, self.device, in_groups=small)
         scored = {}
         for site, item in moved.items():
             found = {COLLISION: collision.log_score(item["scores"].get(COLLISION, 0))} | compared[site].log_scores
@@ -66,9 +68,7 @@ class Detector:
         notes = [*["still calibrating"] * (not calibrated), *notes]
         notes += [f"thresholds are unreliable with fewer than {FEW_SITES} sites"] * (len(peers) < FEW_SITES)
         verdicts = {
-            site: self._verdict(findings[site], compared[site].suspected_class)
-            if site in moved
-            else _unmoved(sizes[site])
+            site: self._verdict(findings[site], compared[site].classes) if site in moved else _unmoved(sizes[site])
             for site in evidence
         }
         verdicts = {
@@ -77,7 +77,7 @@ class Detector:
         }
         return verdicts, _learn(replace(past, model=model, sums=past.sums | sums), moved, findings, excluded)
 
-    def _verdict(self, finding: Finding, suspected_class: int | None) -> Verdict:
+    def _verdict(self, finding: Finding, classes: Mapping[str, int | None]) -> Verdict:
         z_scores, margins, above = finding.z_scores, finding.margins, finding.above
         place = "above" if above else "within"
         parts = [
@@ -93,7 +93,7 @@ class Detector:
             reason="; ".join(parts) or "there is no other update to compare it with",
             scores=z_scores,
             thresholds=margins,
-            suspected_class=suspected_class if finding.flagged else None,
+            suspected_class=classes.get(COLLUSION if COLLUSION in above else CONTRIBUTION) if finding.flagged else None,
         )
 
 

@@ -46,8 +46,3 @@ class Parameters:
     relapse: float = 0.8
     """What a site keeps of its contribution's margin each time that it is named, down to the ordinary one. So a
     poisoner gains little by behaving until it is let back in. The margin recovers as the sum fades."""
-    clip: float = 1.5
-    """Times the median norm: the longest that an accepted update may be."""
-    reach: float = 3.0
-    """In median absolute deviations: how far from the median a site's running statistic counts. The median alone would
-    ignore a site with an unusual scanner."""

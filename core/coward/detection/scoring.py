@@ -7,8 +7,17 @@ import torch
 
 from coward.detection.contributions import Summed
 from coward.detection.reference import Entry, Reference, spectrum
-from coward.detection.signals import CONTRIBUTION, DIRECTION, OPPOSITION, contribution, direction, opposition
-from coward.detection.signals.contribution import View
+from coward.detection.signals import (
+    COLLUSION,
+    CONTRIBUTION,
+    DIRECTION,
+    OPPOSITION,
+    collusion,
+    contribution,
+    direction,
+    opposition,
+)
+from coward.detection.signals.contribution import Evidence
 from coward.detection.sketches import BY_CLASS, hidden_layers
 from coward.states import State, StateView
 
@@ -18,7 +27,8 @@ SITES_AT_ONCE = 32
 @dataclass
 class Compared:
     log_scores: dict[str, float] = field(default_factory=dict)
-    suspected_class: int | None = None
+    classes: dict[str, int | None] = field(default_factory=dict)
+    """By signal, the class that it points to."""
 
 
 def compare(
@@ -29,13 +39,42 @@ def compare(
     dense: Collection[str],
     influences: StateView,
     device: torch.device | str,
+    *,
+    in_groups: bool = True,
 ) -> dict[str, Compared]:
     """`sums` include this round's `sketches`. `peers` are this round's sites that others may be compared with."""
+
+    def among_the_rest(group: Collection[str]) -> dict[str, Evidence]:
+        rest = [entry for entry in entries if entry.site not in group]
+        return _whitened({site: sketches[site] for site in group}, sums, rest, influences, device)[1]
+
+    shares, evidence = _whitened(sketches, sums, entries, influences, device)
+    compared = {site: Compared() for site in sketches}
+    for signal, scores in (
+        (DIRECTION, direction.log_scores(shares, dense)),
+        (OPPOSITION, opposition.log_scores(sketches, peers)),
+    ):
+        for site, score in scores.items():
+            compared[site].log_scores[signal] = score
+    alone = {site: item.log_score() for site, item in evidence.items() if item.outputs or item.gaps}
+    shared = collusion.log_scores(evidence, peers, among_the_rest) if in_groups else {}
+    for signal, pointing in ((CONTRIBUTION, alone), (COLLUSION, shared)):
+        for site, (score, label) in pointing.items():
+            compared[site].log_scores[signal], compared[site].classes[signal] = score, label
+    return compared
+
+
+def _whitened(
+    sketches: Mapping[str, State],
+    sums: Mapping[str, Summed],
+    entries: Sequence[Entry],
+    influences: StateView,
+    device: torch.device | str,
+) -> tuple[dict[str, dict[str, float]], dict[str, Evidence]]:
+    """For each site: what `direction` finds in each layer of its update, and what its sums show."""
     layers = next(iter(sketches.values()), {})
     shares: dict[str, dict[str, float]] = {site: {} for site in sketches}
-    gaps: dict[str, list[float]] = {site: [] for site in sketches}
-    outputs: dict[str, list[View]] = {site: [] for site in sketches}
-    hidden: dict[str, list[View]] = {site: [] for site in sketches}
+    evidence = {site: Evidence() for site in sketches}
     for layer in [*hidden_layers(layers), *(key for key in BY_CLASS if key in layers)]:
         reference, by_class = Reference(layer, entries, device), layer in BY_CLASS
         covered = [
@@ -51,22 +90,10 @@ def compare(
             if not by_class:
                 for site, (latest, summed) in zip(sites, spectrum(others.whiten(stack[:, :2])).cpu(), strict=True):
                     shares[site][layer] = direction.log_share(latest)
-                    gaps[site].append(contribution.log_gap(summed))
+                    evidence[site].gaps.append(contribution.log_gap(summed))
             if by_class or layer in influences:
                 rows = stack[:, 1:] if by_class else influences[layer] @ stack[:, 1:]
                 counts = torch.tensor([sums[site].counts for site in sites])
                 for site, view in zip(sites, contribution.views(rows, others.whiten_inputs(rows), counts), strict=True):
-                    (outputs if by_class else hidden)[site].append(view)
-
-    compared = {site: Compared() for site in sketches}
-    for signal, scores in (
-        (DIRECTION, direction.log_scores(shares, dense)),
-        (OPPOSITION, opposition.log_scores(sketches, peers)),
-    ):
-        for site, score in scores.items():
-            compared[site].log_scores[signal] = score
-    for site, item in compared.items():
-        if outputs[site] or gaps[site]:
-            score, item.suspected_class = contribution.log_score(outputs[site], hidden[site], gaps[site])
-            item.log_scores[CONTRIBUTION] = score
-    return compared
+                    (evidence[site].outputs if by_class else evidence[site].hidden).append(view)
+    return shares, evidence

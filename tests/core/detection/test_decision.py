@@ -91,10 +91,28 @@ def test_a_site_whose_classes_always_pull_a_little_against_its_peers_stays_in():
     Federation(noise=0.05).settled({"site-0": {"opposition": 2.6}}, 30)
 
 
+@pytest.mark.parametrize("signal", ["collision", "direction"])
+def test_a_sum_and_an_update_that_are_both_just_short_flag_together_and_name_nobody(signal):
+    def found(raised):
+        federation = Federation(noise=0.01).settled(rounds=20)
+        federation.round({"site-0": raised})
+        return federation.findings["site-0"].above, federation.findings["site-0"].named
+
+    assert found({"contribution": 2.5, signal: 2.5}) == (["combined"], False)
+    assert found({"contribution": 2.9}) == found({signal: 2.9}) == ([], False)
+
+
 def test_a_named_site_stays_out_until_it_is_ordinary_and_then_returns_by_itself():
     federation = Federation(noise=0.05).settled()
     flagged = [federation.round({"site-0": {"contribution": scales}}) for scales in (6, 2.6, 1.4, 0, 2.2)]
     assert flagged == [{"site-0"}] * 3 + [set()] * 2
+
+
+def test_two_named_sites_do_not_raise_the_location_that_each_must_come_back_to():
+    federation = Federation(noise=0.01).settled()
+    assert len(federation.round({name: {"contribution": 6} for name in ("site-0", "site-1")})) == 2
+    raised = {"site-0": {"contribution": 3}, "site-1": {"contribution": 1.6}, "site-2": {"contribution": 1.4}}
+    assert federation.round(raised) == {"site-0", "site-1"}
 
 
 def test_a_site_that_has_just_come_back_is_named_on_less_evidence_and_later_as_any_other():

@@ -68,6 +68,31 @@ def test_a_push_that_one_update_gets_away_with_shows_in_the_sum_and_names_its_cl
     assert history[-1]["c"].suspected_class == 7 and sum(item["c"].withdrawn for item in history) == 1
 
 
+def pushing(sites, label=7):
+    def alter(number, states, broadcast):
+        for site in sites:
+            states[site]["3.weight"][label, 20:] += 2e-3
+
+    return alter
+
+
+@pytest.mark.parametrize(("sites", "colluders"), [(SITES, "bd"), ("abcdefghij", "bdh")])
+def test_sites_that_teach_the_same_backdoor_do_not_vouch_for_each_other(sites, colluders):
+    model = layered()
+    history, _ = play(guard_for(model), model.state_dict(), 8, pushing(colluders), sites)
+    first = next(verdicts for verdicts in history if flagged(verdicts))
+    assert all("collusion" in first[site].reason and first[site].suspected_class == 7 for site in colluders)
+    assert all(first[site].scores["contribution"] < first[site].thresholds["contribution"] for site in colluders)
+    assert [flagged(verdicts) for verdicts in history[2:]] == [list(colluders)] * 6
+
+
+def test_a_lone_poisoner_gives_nobody_a_score_for_collusion():
+    model = layered()
+    history, _ = play(guard_for(model), model.state_dict(), 4, pushing("b"))
+    assert flagged(history[-1]) == ["b"]
+    assert max(verdict.scores.get("collusion", 0) for verdicts in history for verdict in verdicts.values()) < 2
+
+
 def test_a_push_in_a_hidden_layer_is_traced_to_the_class_that_it_raises():
     model = nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.Linear(32, 10))
     network = Network(model, input_shape=(1, 8, 8), num_classes=10, device="cpu")
@@ -83,7 +108,7 @@ def contributions(sketches):
     sums = {site: Summed().plus(sketch, 1) for site, sketch in sketches.items()}
     entries = [Entry(site, sketch) for site, sketch in sketches.items()]
     found = compare(sketches, sums, SITES, entries, (), {"hidden": torch.eye(10)}, "cpu")
-    return {site: item.log_scores["contribution"] for site, item in found.items()}, found["a"].suspected_class
+    return {site: item.log_scores["contribution"] for site, item in found.items()}, found["a"].classes["contribution"]
 
 
 def noise(views=(HEAD, ANSWERS, TEXTURES, "hidden")):
@@ -138,7 +163,7 @@ def test_a_class_that_is_taught_its_usual_features_counts_for_less_than_one_taug
 def score_of_one_class(shares=(1, 1), agreement=0, novelty=1, undone=0):
     first = torch.eye(10)[[0, 0]]
     view = contribution.View(torch.tensor(shares)[:, None] * first, agreement * first, novelty * first, undone * first)
-    return contribution.log_score([view], [], [])[0]
+    return contribution.Evidence([view]).log_score()[0]
 
 
 def test_pulling_a_class_against_the_other_sites_counts_for_no_more_than_ignoring_them():
@@ -156,7 +181,7 @@ def test_a_class_that_the_other_sites_pull_straight_back_counts_for_less_than_on
         sketches["a"][HEAD][3] = pulled
         sums = torch.stack([sketches["a"][HEAD]] * 2 + [sketches["b"][HEAD]])
         sums[2, 3] = -opposed * pulled + (1 - opposed**2) ** 0.5 * torch.randn(256) / 10
-        return contribution.log_score(contribution.views(sums[None], sums[None], torch.ones(1, 2)), [], [])[0]
+        return contribution.Evidence(contribution.views(sums[None], sums[None], torch.ones(1, 2))).log_score()[0]
 
     assert score(0.6) == pytest.approx(score(0), rel=0.05) and score(0.95) < 0.5 * score(0)
 
@@ -275,7 +300,9 @@ def test_where_only_the_head_trains_nothing_is_planted_and_the_guard_says_so():
 def test_an_ablation_leaves_out_that_signal_alone(signal):
     model = layered()
     (verdicts,), _ = play(guard_for(model, without=signal), model.state_dict(), 1)
-    assert verdicts["a"].scores.keys() == {"collision", "direction", "opposition", "contribution"} - {signal}
+    assert verdicts["a"].scores.keys() - {"collusion"} == {"collision", "direction", "opposition", "contribution"} - {
+        signal
+    }
 
 
 def test_a_sum_fades_and_is_stored_apart_from_its_sketches():

@@ -4,6 +4,7 @@ An unusual scanner is new to the model too, but it moves every class. So a class
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
@@ -55,20 +56,39 @@ def log_gap(squares: Tensor) -> float:
     return min(1.0, float((squares[0] / squares[1]).log() / 2))
 
 
-def log_score(outputs: Sequence[View], hidden: Sequence[View], gaps: Sequence[float]) -> tuple[float, int | None]:
-    """With the class that it points to. `outputs` begins with the head, and `hidden` is in the model's order.
+@dataclass
+class Evidence:
+    """What one site's sums show. `outputs` begins with the head, and `hidden` is in the model's order."""
 
-    A backdoor often shows in one view alone, as when the body already tells its trigger apart. So the strongest counts.
-    """
-    gap = fmean(gaps or [0.0])
-    if not outputs or (classes := outputs[0].shares.shape[-1]) < FEWEST_CLASSES:
-        return GAP_ALONE * gap, None
-    even, body = classes**-0.5, [_by_depth(hidden)] if hidden else []
-    excess = [view.shares - even for view in outputs] + [HIDDEN * (view.shares - even) for view in body]
-    long, short = torch.stack(excess).amax(dim=0).relu() * _credence(outputs, body)
-    # Even the short sum holds some of a late attacker's honest past, so its rise over the long one counts for more.
-    strongest = torch.maximum(long, short + RISE * (short - long))
-    return float(strongest.max()) + GAP * gap, int(strongest.argmax())
+    outputs: list[View] = field(default_factory=list)
+    hidden: list[View] = field(default_factory=list)
+    gaps: list[float] = field(default_factory=list)
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.outputs) and self.outputs[0].shares.shape[-1] >= FEWEST_CLASSES
+
+    def log_score(self) -> tuple[float, int | None]:
+        """With the class that it points to."""
+        if not self.has_classes:
+            return GAP_ALONE * fmean(self.gaps or [0.0]), None
+        scores = self.by_class()
+        return float(scores.max()), int(scores.argmax())
+
+    def by_class(self) -> Tensor:
+        """A backdoor often shows in one view alone, as when the body already tells its trigger apart.
+
+        So the strongest view counts.
+        """
+        even, body = self.outputs[0].shares.shape[-1] ** -0.5, [_by_depth(self.hidden)] if self.hidden else []
+        excess = [view.shares - even for view in self.outputs] + [HIDDEN * (view.shares - even) for view in body]
+        long, short = torch.stack(excess).amax(dim=0).relu() * _credence(self.outputs, body)
+        # Even the short sum holds some of a late attacker's honest past, so its rise over the long one counts for more.
+        return torch.maximum(long, short + RISE * (short - long)) + GAP * fmean(self.gaps or [0.0])
+
+    def leaning(self) -> Tensor:
+        """Each class's share of the long sum, over all views. Too blunt to judge by, it still ranks the sites."""
+        return torch.stack([view.shares[0] for view in (*self.outputs, *self.hidden)]).mean(dim=0)
 
 
 def _credence(outputs: Sequence[View], body: Sequence[View]) -> Tensor:

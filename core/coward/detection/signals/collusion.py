@@ -1,0 +1,36 @@
+"""Collusion: sites that teach the same backdoor are each whitened by the other, so none of them looks new.
+
+Most sites are honest. So the half that leans most towards a class is compared again, with the other half alone.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+
+import torch
+
+from coward.detection.signals.contribution import Evidence
+
+FEWEST_OUTSIDE = 2  # peers, to compare a group with
+MOST_CLASSES = 2  # are tried in a round, as each costs a second comparison
+
+
+def log_scores(
+    evidence: Mapping[str, Evidence],
+    peers: Collection[str],
+    among_the_rest: Callable[[Collection[str]], Mapping[str, Evidence]],
+) -> dict[str, tuple[float, int]]:
+    """For the peers that were tried, each with its class. `among_the_rest` compares a group with the sites outside it.
+
+    A site's score is no higher than a second member's for that class, so a lone poisoner raises nobody's.
+    """
+    sites = [site for site in peers if evidence[site].has_classes]
+    if (size := min(len(evidence) // 2, len(sites) - FEWEST_OUTSIDE)) < 2:
+        return {}
+    leanings = torch.stack([evidence[site].leaning() for site in sites]).topk(size, dim=0)
+    found: dict[str, tuple[float, int]] = {}
+    for label in leanings.values[1].topk(MOST_CLASSES).indices.tolist():
+        group = among_the_rest([sites[place] for place in leanings.indices[:, label]])
+        scores = {site: float(item.by_class()[label]) for site, item in group.items() if item.has_classes}
+        for site, score in scores.items() if len(scores) > 1 else ():
+            shared = min(score, sorted(scores.values())[-2]), label
+            found[site] = max(shared, found.get(site, shared))
+    return found
