@@ -1,6 +1,7 @@
 """Collusion: sites that teach the same backdoor are each whitened by the other, so none of them looks new.
 
-Most sites are honest. So the half that leans most towards a class is compared again, with the other half alone.
+So the sites that lean most towards a class are compared again, with the rest alone. They are a third of the round, or
+two: without half of the sites, too little of the class is left, and an honest site that has much of it looks new.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -23,7 +24,7 @@ def log_scores(
     A site's score is no higher than a second member's for that class, so a lone poisoner raises nobody's.
     """
     sites = [site for site in peers if evidence[site].has_classes]
-    if (size := min(len(evidence) // 2, len(sites) - FEWEST_OUTSIDE)) < 2:
+    if (size := min(max(2, len(evidence) // 3), len(sites) - FEWEST_OUTSIDE)) < 2:
         return {}
     leanings = torch.stack([evidence[site].leaning() for site in sites]).topk(size, dim=0)
     found: dict[str, tuple[float, int]] = {}
