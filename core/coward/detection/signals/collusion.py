@@ -10,7 +10,7 @@ import torch
 
 from coward.detection.signals.contribution import Evidence
 
-FEWEST_OUTSIDE = 2  # peers, to compare a group with
+FEWEST_OUTSIDE = 3  # peers to compare a group with; beside two odd scanners, two ordinary sites look new
 MOST_CLASSES = 2  # are tried in a round, as each costs a second comparison
 
 
