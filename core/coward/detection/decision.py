@@ -3,7 +3,7 @@
     log score = the round's location + the site's offset + the signal's scale * z
 
 An update is flagged when a z-score passes the margin. A site is named, and so withdrawn, when the evidence of several
-rounds does: its contribution, or its record of z-scores. It comes back once its z-scores are ordinary.
+rounds does: its contribution, alone or with another's, or its record. It comes back once its z-scores are ordinary.
 """
 
 import math

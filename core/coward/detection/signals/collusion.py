@@ -21,7 +21,7 @@ def log_scores(
 ) -> dict[str, tuple[float, int]]:
     """For the peers that were tried, each with its class. `among_the_rest` compares a group with the sites outside it.
 
-    A site's score is no higher than a second member's for that class, so a lone poisoner raises nobody's.
+    A site's score is no higher than a second member's for that class, so it takes two to raise it.
     """
     sites = [site for site in peers if evidence[site].has_classes]
     if (size := min(max(2, len(evidence) // 3), len(sites) - FEWEST_OUTSIDE)) < 2:
