@@ -160,8 +160,9 @@ def _judge(
         z_scores[COLLUSION] = math.sqrt(2) * fits[CONTRIBUTION].z_score(scored.log_scores[COLLUSION], 0, 0)
         margins[COLLUSION] = margins[CONTRIBUTION]
     # A site that begins to poison can be learned in the one round in which no signal is yet sure.
-    if CONTRIBUTION in raised and (latest := [raised[signal] for signal in WITH_OFFSETS if signal in raised]):
-        z_scores[COMBINED], margins[COMBINED] = (raised[CONTRIBUTION] + max(latest)) / math.sqrt(2), 1.0
+    pair = raised.get(CONTRIBUTION, 0), max(raised.get(signal, 0) for signal in WITH_OFFSETS)
+    if all(0 < share <= 1 for share in pair):
+        z_scores[COMBINED], margins[COMBINED] = sum(pair) / math.sqrt(2), 1.0
     named |= any(z_scores[signal] > margins[signal] for signal in OF_SUMS if signal in z_scores)
 
     records = _records(parameters.fade, site, shares, margins)
