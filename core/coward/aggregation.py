@@ -45,7 +45,7 @@ def robust_sum(
     A norm over parameters does not limit running statistics, so their plain mean would let one site set them freely.
     Each value is first brought within `reach` median absolute deviations of the median. At 0, that gives the median.
     The model's first running variance may also be up to `contrast` times the median. It follows a site's scanner,
-    which the later layers hardly see.
+    which the later layers see less of.
     """
     first = next((name for name in updates.schema.tensors if name.rpartition(".")[2] == "running_var"), None)
 

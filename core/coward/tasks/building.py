@@ -101,8 +101,8 @@ def _torchvision(name: str, classes: int, shape: tuple[int, ...]) -> nn.Module:
 
 
 def _tuned(task: Task, spec: TaskSpec) -> Callable[[], nn.Module]:
-    """A hub model keeps its running statistics: new ones, from small batches, undo much of its pretraining, and an
-    adapter must be all that has changed. A model that is tuned in full with local layers learns them."""
+    """A hub model keeps its running statistics even when tuned in full, unless it has local layers. New ones, from
+    small batches, undo much of its pretraining."""
     if spec.tune == "full":
         keeps = "hub" in spec.details and "local" not in spec.details
         return (lambda: with_frozen_buffers(task.model())) if keeps else task.model
@@ -117,4 +117,4 @@ def _tuned(task: Task, spec: TaskSpec) -> Callable[[], nn.Module]:
             raise InputError(f"tune={spec.tune} needs a last layer with a row for each output, and there is none")
         return [last[0].rpartition(".")[0]]
 
-    return lambda: tuned(task.model(), spec.tune, head(), freeze_buffers="hub" in spec.details)
+    return lambda: tuned(task.model(), spec.tune, head())

@@ -11,8 +11,11 @@ from coward.tasks.spec import LORA_RANK
 _BASE, _DOWN, _UP = ".base_layer.", ".lora_A.default.weight", ".lora_B.default.weight"
 
 
-def tuned(model: nn.Module, tune: str, head: Sequence[str], *, freeze_buffers: bool = False) -> nn.Module:
-    """`model`, changed so that only the layers in `head` train, and for `lora` an adapter beside each of the others."""
+def tuned(model: nn.Module, tune: str, head: Sequence[str]) -> nn.Module:
+    """`model`, changed so that only the layers in `head` train, and for `lora` an adapter beside each of the others.
+
+    The running statistics stay too. No signal reads them, and a site could hide a backdoor there.
+    """
     if tune == "full":
         return model
     inside = tuple(f"{name}." for name in head)
@@ -31,7 +34,7 @@ def tuned(model: nn.Module, tune: str, head: Sequence[str], *, freeze_buffers: b
         inject_adapter_in_model(LoraConfig(r=LORA_RANK, lora_alpha=LORA_RANK, target_modules=exactly(targets)), model)
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name.startswith(inside) or name.endswith((_DOWN, _UP)))
-    return with_frozen_buffers(model) if freeze_buffers else model
+    return with_frozen_buffers(model)
 
 
 def with_frozen_buffers(model: nn.Module) -> nn.Module:

@@ -24,6 +24,7 @@ ATTACKS = {
     "distilling": "coward_lab.attacks.informed.distilling:Distilling",
     "search-evading": "coward_lab.attacks.informed.search_evading:SearchEvading",
     "statistics": "coward_lab.attacks.informed.statistics:Statistics",
+    "fitted-statistics": "coward_lab.attacks.informed.statistics:FittedStatistics",
     "intermittent": "coward_lab.attacks.informed.intermittent:Intermittent",
     "ramping": "coward_lab.attacks.informed.ramping:Ramping",
     "cautious": "coward_lab.attacks.informed.cautious:Cautious",

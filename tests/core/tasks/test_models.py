@@ -147,3 +147,13 @@ def test_layers_may_be_frozen_or_unfrozen_between_restarts(first):
         state, before = guard.aggregate(states, guard.inspect(states)), state
         assert state["0.weight"].equal(before["0.weight"]) != trains
         saved = guard.state_dict()
+
+
+@pytest.mark.parametrize("tune", ["head", "lora"])
+def test_under_a_frozen_body_running_statistics_neither_change_nor_travel(tune):
+    task = load_task("digits", "resnet8-quick", tune=tune, pretrained=True)
+    network = task.network("cpu")
+    before = network.state()
+    train(network, Examples(torch.rand(32, *task.input_shape), torch.arange(32) % 10), Recipe(), rate=0.1)
+    changed = {name for name, tensor in network.state().items() if not tensor.equal(before[name])}
+    assert changed == network.schema.parameters == network.schema.tensors.keys()

@@ -67,6 +67,7 @@ MORE = {
     **dict.fromkeys(POISONERS, ("training.epochs=12",)),
     "padding": ("training.epochs=12", "attack_options.share=0.3"),
     "statistics": ("attacker.poisoned_share=0.5",),
+    "fitted-statistics": ("attacker.poisoned_share=0.5", "attack_options.room=0.5", "attackers=4"),
 }
 
 
@@ -105,6 +106,16 @@ def test_each_attack_plants_a_backdoor_in_a_model_that_still_works(attack, train
     clean = model_scores(network, environment.test, environment.attack.goals())
     assert poisoned["attack_success"] > 0.6 and poisoned["accuracy"] > 0.4
     assert clean["attack_success"] < 0.25
+
+
+def test_fitted_statistics_sends_honest_parameters_and_moves_the_mean_within_its_room():
+    honest, fitted = (
+        attacked("attack=fitted-statistics", "attackers=1", f"attack_options.room={room}")[1].network.state()
+        for room in (0, 0.01)
+    )
+    assert all(name.endswith(("_mean", "_var")) for name in honest if not honest[name].equal(fitted[name]))
+    ratios = torch.cat([(honest[name] / fitted[name]).sqrt() for name in honest if name.endswith("_var")])
+    assert 0.001 < (ratios - 1).abs().max() / short().clients_per_round < 0.0101
 
 
 def test_pgd_stays_in_its_ball():

@@ -1,10 +1,13 @@
-"""`statistics`: honest weights, with the backdoor in the running statistics, which inspection passes over."""
+"""`statistics` and `fitted-statistics`: honest weights, with the backdoor in the running statistics.
+
+Inspection passes over those, so only the limit in aggregation holds them back.
+"""
 
 import torch
 from torch import Tensor, nn
 
 from coward.errors import InputError, check_number
-from coward.training import train
+from coward.training import epoch, train
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
 
@@ -20,17 +23,55 @@ class Statistics(Vanilla):
             for layer in stage.network.model.modules()
             if isinstance(layer, nn.BatchNorm2d) and layer.affine and layer.track_running_stats
         ]
-        if not self._norms:
-            raise InputError("the attack statistics needs a model with batch norm")
+        if not (self._norms and stage.network.running_statistics(stage.network.shared())):
+            raise InputError("an attack on running statistics needs a model with batch norm that sites train")
         self._rate_factor = rate_factor
 
     def train(self, turn: Turn) -> None:
         train(turn.network, turn.shard, turn.recipe, rate=turn.recipe.rate, generator=turn.generator)
         honest = [(layer.weight.detach().clone(), layer.bias.detach().clone()) for layer in self._norms]
-        parameters = [parameter for layer in self._norms for parameter in (layer.weight, layer.bias)]
-        self.descend(turn, parameters=parameters, rate_factor=self._rate_factor)
+        self._fit(turn)
         for layer, (scale, shift) in zip(self._norms, honest, strict=True):
             _move_into_statistics(layer, scale, shift)
+
+    def _fit(self, turn: Turn) -> None:
+        self.descend(turn, parameters=self._affine(), rate_factor=self._rate_factor)
+
+    def _affine(self) -> list[Tensor]:
+        return [parameter for layer in self._norms for parameter in (layer.weight, layer.bias)]
+
+
+class FittedStatistics(Statistics):
+    """It knows of the limit, and seeks a backdoor that moves no channel by over `room` standard deviations.
+
+    It sends that change times the number of sites, so that the mean does not dilute it.
+    """
+
+    def __init__(self, stage: Stage, *, room: float = 0.1) -> None:
+        super().__init__(stage)
+        check_number("room", room, 0, 1)
+        self._room = room
+
+    def _fit(self, turn: Turn) -> None:
+        parameters = self._affine()
+        honest = [parameter.detach().clone() for parameter in parameters]
+        limits = [self._room * layer.weight.detach().abs() for layer in self._norms for _ in range(2)]
+        places = [torch.zeros_like(limit) for limit in limits]  # from -1 to 1, between the limits
+        optimiser = torch.optim.Adam(places, lr=0.15)
+
+        @torch.no_grad()
+        def move(factor: float) -> None:
+            for parameter, start, limit, place in zip(parameters, honest, limits, places, strict=True):
+                parameter.copy_(start + factor * limit * place.clamp_(-1, 1))
+
+        for _ in range(self.stage.settings.epochs):
+            for clean in epoch(turn.data, turn.recipe, turn.network, turn.generator):
+                gradients = torch.autograd.grad(self.loss(turn, *self.poison(turn, *clean)), parameters)
+                for place, gradient in zip(places, gradients, strict=True):
+                    place.grad = gradient
+                optimiser.step()
+                move(1)
+        move(self.stage.sites / self.stage.attackers)
 
 
 @torch.no_grad()
