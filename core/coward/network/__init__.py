@@ -16,7 +16,7 @@ from coward.errors import CowardError, InputError
 from coward.inputs import Kind
 from coward.inputs.images import Images
 from coward.inputs.tensors import kind_of
-from coward.network.calls import activation_bytes, call, main_output
+from coward.network.calls import activation_bytes, call, main_output, strides_past_its_input
 from coward.network.copies import working_copy
 from coward.network.cuda_graphs import MOST_BYTES, Replays, Step, trains_alike_each_step
 from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
@@ -303,7 +303,8 @@ class Network:
 
     def _choose_fast_path(self) -> None:
         """Channels-last and bfloat16, unless the model refuses them, as one that calls `.view` on feature maps does."""
-        wanted = self._loss is None and (has_native_bfloat16(self.device) or self._replays is not None)
+        native = has_native_bfloat16(self.device) and not strides_past_its_input(self.model, self._trial)
+        wanted = self._loss is None and (native or self._replays is not None)
         for layout, bfloat16 in (
             (torch.channels_last, wanted),
             (torch.contiguous_format, wanted),

@@ -157,3 +157,10 @@ def test_under_a_frozen_body_running_statistics_neither_change_nor_travel(tune):
     train(network, Examples(torch.rand(32, *task.input_shape), torch.arange(32) % 10), Recipe(), rate=0.1)
     changed = {name for name, tensor in network.state().items() if not tensor.equal(before[name])}
     assert changed == network.schema.parameters == network.schema.tensors.keys()
+
+
+@pytest.mark.parametrize(("side", "precision"), [(1, torch.float32), (2, torch.bfloat16)])
+def test_a_strided_convolution_over_one_pixel_is_kept_out_of_bfloat16(side, precision, monkeypatch):
+    monkeypatch.setattr("coward.network.has_native_bfloat16", lambda device: True)
+    task = Task(lambda: nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1), nn.Flatten()), (3, side, side), list("abcdefgh"))
+    assert task.network("cpu").output(torch.rand(2, 3, side, side)).dtype == precision
