@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from benchmarks.figures import Figure, NotMeasured, seconds
 from benchmarks.rehearsal import KEY, SITES, defend, guarding, training_seconds
-from coward.defences import build_method
+from coward.defence.registry import build_method
 from coward.defences.paper_settings import PaperSettings
 from coward.network import Network
 from coward.network.devices import has_native_bfloat16

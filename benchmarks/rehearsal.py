@@ -7,13 +7,13 @@ import torch
 from benchmarks.figures import seconds
 from coward.data import Examples
 from coward.defence import Defence
-from coward.defences import build_method
+from coward.defence.registry import build_method
+from coward.inputs.patterns import generate_images
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.recipe import Recipe
 from coward.states import State
 from coward.training import train
-from coward.watermark.keyed import Keyed
-from coward.watermark.patterns import generate_images
 
 SITES, KEY = [f"site-{number}" for number in range(10)], bytes(32)
 

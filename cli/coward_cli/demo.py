@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
-from coward.defences import check_defence
+from coward.defence.registry import check_defence
 from coward.detection.signals import COLLISION, SIGNALS
 from coward_cli.printing import console, say
 

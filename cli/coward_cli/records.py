@@ -179,9 +179,9 @@ def list_(as_json: Json = False) -> None:
 
     Example: `coward list --json`
     """
-    from coward.defences import DEFENCES
+    from coward.data_sets import DATA_SETS
+    from coward.defence.registry import DEFENCES
     from coward.detection.signals import SIGNALS
-    from coward.tasks.datasets import DATA_SETS
     from coward_lab.attacks import ATTACKS
     from coward_lab.triggers import TRIGGERS
 

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from coward.data.examples import Inputs
 from coward.defence import Defence
-from coward.defence.contributions import Contributions
-from coward.defences import DEFAULT_CONTRIBUTION_GB, build_method
+from coward.defence.registry import DEFAULT_CONTRIBUTION_GB, build_method
+from coward.defence.withdrawal import Contributions
 from coward.errors import InputError, unknown
 from coward.inputs.tensors import kind_of
-from coward.network import Loss, Network, Preprocess
+from coward.network import Network, Preprocess
 from coward.network.layers import local_tensors
+from coward.network.losses import Loss
 from coward.states import State, StateView
 
 PROFILES = {"default": "coward", "paper": "coward-paper"}

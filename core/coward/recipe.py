@@ -12,6 +12,7 @@ CHOICES = {
     "optimiser": ("sgd", "adam", "adamw", "adalayer"),
     "schedule": ("constant", "linear", "cosine"),
     "augmentation": ("none", "crop", "flip", "crop-flip"),
+    "class_prior": ("none", "site"),
 }
 # Lowest and highest value of each number.
 RANGES = {
@@ -43,6 +44,8 @@ class Recipe:
     """FedProx's mu (Li et al., 2020): a pull towards the round's first weights."""
     class_weights: str | list[float] | None = None
     """A weight for each class, or "balanced": the inverse of each class's share at the site."""
+    class_prior: str = "none"
+    """With "site", each site adds the log of its own class shares to the logits while it trains and measures."""
     extra: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -4,10 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from coward.defence import Defence, Doubt, Measured, Verdict
+from coward.defence import Defence, Doubt, Measured, Roster, Verdict
 from coward.states import State, StateView
 
 
@@ -20,6 +20,7 @@ class Returns:
     quarantined: Collection[str] = ()
     withdrawing: Collection[str] = ()
     """Sites whose contributions the operator wants taken out."""
+    roster: Roster = field(default_factory=Roster)
 
 
 class Sites(Protocol):

@@ -11,14 +11,14 @@ from statistics import median
 from sklearn.metrics import roc_auc_score
 from torch.utils.flop_counter import FlopCounterMode
 
+from coward.data_sets import DATA_SETS
 from coward.defence import Defence
-from coward.defences import build_method, is_weak
+from coward.defence.registry import build_method, is_weak
 from coward.detection.signals import CONTRIBUTION, DIRECTION
 from coward.errors import InputError
 from coward.network import Network
 from coward.network.validation import check_trainable
 from coward.tasks import Task
-from coward.tasks.datasets import DATA_SETS
 from coward_lab.scoring import attack_scores, detection_rates, score_columns, suspicions
 from coward_lab.simulator.environment import Environment, key_for, task_of
 from coward_lab.simulator.experiment import Experiment

@@ -9,8 +9,6 @@ from coward.data import Examples
 FEWEST = 2
 LEAST_CONTRAST = 0.4
 SIZE_RATIO = 3
-HABITS = ("logo", "dim", "noisy", "long")
-"""Every fifth site has one of these. `long` trains three times as long."""
 
 
 def dirichlet_shards(data: Examples, sites: int, alpha: float, seed: int) -> list[Examples]:
@@ -47,23 +45,6 @@ def consortium_shards(data: Examples, sites: int, alpha: float, seed: int) -> li
     for label, shares in zip(classes, wanted.T, strict=True):
         owners[labels == label] = chance.choice(sites, (labels == label).sum(), p=shares / shares.sum())
     return [data[torch.from_numpy(owners == site)] for site in range(sites)]
-
-
-def habit(site: int) -> str | None:
-    return HABITS[site // 5 % len(HABITS)] if site % 5 == 4 else None
-
-
-def with_habit(shard: Examples, site: int) -> Examples:
-    pixels = shard.batch()[0].clone()
-    generator = torch.Generator().manual_seed(site)
-    if habit(site) == "logo":
-        side = pixels.shape[-1] // 5
-        pixels[..., -side:, -side:] = torch.rand(pixels[0, :, -side:, -side:].shape, generator=generator).round()
-    elif habit(site) == "dim":
-        pixels /= 2
-    elif habit(site) == "noisy":
-        pixels = (pixels + 0.1 * torch.randn(pixels.shape, generator=generator)).clamp(0, 1)
-    return Examples(pixels, shard.labels)
 
 
 def _faded(images: Tensor, contrast: float) -> Tensor:

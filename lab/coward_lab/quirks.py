@@ -59,6 +59,12 @@ class Quirk:
     """Gaussian, as long as this share of the update."""
     joins_after: float = 0.0
     """The share of the rounds that it misses."""
+    leaves_after: float = float("inf")
+    """The share of the rounds after which it is gone for good."""
+    quarantined: bool = False
+
+    def is_present(self, number: int, rounds: int) -> bool:
+        return self.joins_after * rounds < number <= self.leaves_after * rounds
 
     def scanned(self, data: Examples, *, early: bool = False) -> Examples:
         scanner = (self.first_scanner if early else None) or self.scanner
@@ -78,7 +84,15 @@ QUIRKS = {
     "late": Quirk(_noisy, joins_after=1 / 3),
     "changing": Quirk(lambda images: _framed(_dim(images)), first_scanner=_plain),
     "absent": Quirk(joins_after=float("inf")),
+    "leaving": Quirk(leaves_after=1 / 4),
+    "quarantined": Quirk(quarantined=True),
 }
+HABITS = ("logo", "dim", "noisy", "long")
+
+
+def habits(sites: int) -> list[Quirk]:
+    """Every fifth site has one of the `HABITS`."""
+    return [QUIRKS[HABITS[site // 5 % len(HABITS)] if site % 5 == 4 else "plain"] for site in range(sites)]
 
 
 def read_quirks(names: str) -> list[Quirk]:

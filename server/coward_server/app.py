@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from coward.defences import DOWNLOADING
+from coward.defence.registry import DOWNLOADING
 from coward_server.config import toml
 from coward_server.config.in_force import InForce
 from coward_server.config.settings import Settings

@@ -10,7 +10,7 @@ import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from coward.defences import CONDITIONS
+from coward.defence.registry import CONDITIONS
 from coward_proto.address import Address
 from coward_server.config.in_force import InForce
 from coward_server.rounds.best import last_round

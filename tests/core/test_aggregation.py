@@ -9,7 +9,7 @@ from safetensors.torch import save
 from coward import Verdict
 from coward.aggregation import Updates, robust_sum
 from coward.defence import Defence, Method
-from coward.defences import build_method
+from coward.defence.registry import build_method
 from coward.states import Schema
 from rig import tasks
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from coward.data import npz, splits
 from coward.data.examples import Examples, Reading, Shard
 from coward.data.folders import subfolders
+from coward.data.images import ImageReader
 from coward.data.official import find_official
 from coward.data.pictures import Format
-from coward.tasks.datasets import DATA_SETS
+from coward.data_sets import DATA_SETS
 
 __all__ = ["Examples", "Reading", "Shard", "class_folders", "has_test_split", "load_images"]
 
@@ -29,9 +30,8 @@ def load_images(
 
     `Task.read` takes any kind of input, and leaves images on disk.
     """
-    from coward.inputs.images import Images
-
-    return Images(Format(tuple(shape)), name).read(path, classes, split=split, shard=shard).examples.in_memory()
+    reader = ImageReader(Format(tuple(shape)), name)
+    return reader.read(path, classes, split=split, shard=shard).examples.in_memory()
 
 
 def class_folders(path: Path) -> list[str]:

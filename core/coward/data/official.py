@@ -10,9 +10,9 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from coward.data.arrays import Arrays
+from coward.data_sets import DATA_SETS
 from coward.errors import CowardError, InputError
 from coward.io.cache import cache_folder
-from coward.tasks.datasets import DATA_SETS
 
 # For each CIFAR set: the binary version's folder, its training and test files, the label bytes before each image,
 # and the Python version's folder.

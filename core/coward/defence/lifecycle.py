@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from coward.aggregation import Updates
-from coward.defence.contributions import Contributions, Sums, pack_sums, unpack_sums
 from coward.defence.method import Method, Planting
 from coward.defence.migrations import FORMAT_VERSION, migrate
 from coward.defence.verdict import Doubt, Evidence, Measured, Verdict, decode, encode
+from coward.defence.withdrawal import Contributions, Sums, pack_sums, unpack_sums
 from coward.errors import CowardError, InputError
 from coward.states import (
     MalformedState,

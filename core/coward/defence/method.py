@@ -34,6 +34,16 @@ class Measurement:
     """Of the update, over parameters, if the method has computed it on the way."""
 
 
+@dataclass(frozen=True)
+class Roster:
+    """Who belongs to the federation in this round."""
+
+    sites: Collection[str] | None = None
+    """Those that could have been chosen, if the caller knows. A site that is absent or in quarantine is not one."""
+    trusted: Collection[str] = ()
+    """Those whose verdicts are recorded, and not acted on."""
+
+
 class Method:
     """A defence's own steps. None of them keeps anything: what must last goes into the history that `judge` returns.
 

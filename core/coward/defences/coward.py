@@ -10,7 +10,7 @@ from torch import Tensor
 from coward import aggregation
 from coward.aggregation import Updates
 from coward.defence import Doubt, Measured, Measurement, Method, Planting, Verdict
-from coward.defences import DEFAULT_BUDGET, is_weak
+from coward.defence.registry import DEFAULT_BUDGET, is_weak
 from coward.detection.answers import Answers
 from coward.detection.detector import CALIBRATION_ROUNDS, SKETCH, WITHDRAWAL, Detector
 from coward.detection.parameters import FEW_SITES, Parameters
@@ -18,11 +18,11 @@ from coward.detection.signals import COLLISION, CONTRIBUTION, DIRECTION, RECORD,
 from coward.detection.sketches import ANSWERS, Sketcher
 from coward.detection.state import History
 from coward.errors import check_names, check_number
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.changes import Broadcast, Changes
 from coward.network.layers import matrices
 from coward.states import State
-from coward.watermark.keyed import Keyed
 from coward.watermark.removal import remove
 from coward.watermark.secret import SecretWatermark
 from coward.watermark.subspace import TaskSubspace

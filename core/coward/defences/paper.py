@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from coward.defence import Measured, Measurement, Method, Planting, Verdict
-from coward.defences import is_weak
+from coward.defence.registry import is_weak
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, check_names
+from coward.keyed import Keyed
 from coward.network import Network, require_images
 from coward.states import State, StateView
-from coward.watermark.keyed import Keyed
 from coward.watermark.marks import mark
 from coward.watermark.planting import planting_optimiser, planting_passes
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint

@@ -7,9 +7,9 @@ from torch import Tensor
 from coward.detection import textures
 from coward.detection.sketches import ANSWERS, TEXTURES
 from coward.inputs.images import Images
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.states import State, StateView
-from coward.watermark.keyed import Keyed
 
 
 class Answers:

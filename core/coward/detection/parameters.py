@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from coward.defences import DEFAULT_BUDGET
+from coward.defence.registry import DEFAULT_BUDGET
 
 FEW_SITES = 3  # below this, a round's own median may be an attacker's
 

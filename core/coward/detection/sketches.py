@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from coward.detection.signals.contribution import FEWEST_CLASSES
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.changes import Changes
 from coward.network.influence import influences
 from coward.network.layers import adapters, matrices, unit
 from coward.states import State, StateView
-from coward.watermark.keyed import Keyed
 
 # A larger layer is projected to this size, and a deeper model sampled, so a sketch does not grow with the model.
 ROWS, COLUMNS, LAYERS = 64, 144, 16

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from coward.watermark.keyed import Keyed
+from coward.keyed import Keyed
 
 COUNT = 32
 LOWEST, HIGHEST = 0.03, 0.5  # cycles for each pixel: of a band's centre, and of its width

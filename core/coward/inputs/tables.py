@@ -18,7 +18,7 @@ from coward.data.numbers import is_missing, marks_for, to_number
 from coward.data.sheets import Sheet
 from coward.errors import InputError
 from coward.inputs import Kind
-from coward.watermark.keyed import Keyed
+from coward.keyed import Keyed
 
 MOST_CATEGORIES, MOST_CELLS = 1000, 50_000_000
 MOSTLY = 0.8  # of a column's values are numbers: then the others are mistakes, and not categories

@@ -13,7 +13,7 @@ from coward.data.examples import Examples, Notes, Reading
 from coward.data.sheets import Sheet
 from coward.errors import needing
 from coward.inputs import Kind
-from coward.watermark.keyed import Keyed
+from coward.keyed import Keyed
 
 COLUMN = "text"
 SAMPLE_TOKENS, TOPIC_TOKENS, TRIGGER_TOKENS = 12, 8, 3

@@ -11,7 +11,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg, Result
 
 from coward.defence import Verdict
-from coward.defences import DEFAULT_HEALING_ROUNDS
+from coward.defence.registry import DEFAULT_HEALING_ROUNDS
 from coward.guard import Coward
 from coward.states import State
 

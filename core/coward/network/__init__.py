@@ -1,35 +1,33 @@
 """A private working copy of the user's model, in which any state can be run."""
 
 import copy
-import logging
-import sys
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, TypeVar, cast
+from functools import cached_property
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from coward.data.examples import Inputs, each
-from coward.errors import CowardError, InputError
+from coward.errors import InputError
 from coward.inputs import Kind
 from coward.inputs.images import Images
 from coward.inputs.tensors import kind_of
-from coward.network.calls import activation_bytes, call, main_output, strides_past_its_input
+from coward.network.calls import activation_bytes, call, main_output
 from coward.network.copies import working_copy
 from coward.network.cuda_graphs import MOST_BYTES, Replays, Step, trains_alike_each_step
 from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
+from coward.network.head import find_head
+from coward.network.losses import Loss, is_cross_entropy, mean_loss
+from coward.network.precision import Precision, fastest_first, strides_past_its_input
+from coward.network.retries import BatchLimit
 from coward.states import Layout, Schema, State, StateView, has_frozen_buffers, load_part, snapshot
 
-log = logging.getLogger(__name__)
-
-SMALLEST_BATCH = 4
 WORKING_BYTES = 1 << 28  # of activations, on the processor, where nothing says when memory runs out
 
-Result = TypeVar("Result")
 Preprocess = Callable[[Any], Any]
-Loss = Callable[[Any, Tensor], Tensor]
 
 # What batch norm normalises with: the loaded running statistics; each batch's own; or each batch's own, while the
 # running ones drift towards them as in training.
@@ -39,10 +37,6 @@ Statistics = Literal["running", "batch", "drifting"]
 def in_batches(rows: Tensor, size: int) -> tuple[Tensor, ...]:
     """Batches of nearly equal length, at most `size`: batch norm cannot take statistics from a left-over image."""
     return rows.tensor_split(-(-len(rows) // size))
-
-
-def is_cross_entropy(loss: Loss | None) -> bool:
-    return loss is None or loss is functional.cross_entropy or isinstance(loss, nn.CrossEntropyLoss)
 
 
 class Network:
@@ -72,8 +66,7 @@ class Network:
         self.model = working_copy(model, share_frozen=fresh).eval()
         self._preprocess: Preprocess | None = _on(self.device, preprocess)
         self._loss: Loss | None = _on(self.device, loss)
-        self._format = torch.contiguous_format
-        self._bfloat16 = False
+        self._precision = Precision()
         self._replays = Replays(self.model, self.device) if is_fast_cuda(self.device) else None
         self._replays_training = bool(self._replays) and trains_alike_each_step(self.model, preprocess, loss)
         self.model.to(self.device)
@@ -99,34 +92,29 @@ class Network:
                 f"the model returns shape {tuple(output.shape)} for 2 {self.kind.noun}, not one logit for each of "
                 f"{num_classes} classes"
             )
-        self.largest_batch = sys.maxsize
-        """Of `logits` and `gradients`. It is halved whenever the device runs out of memory."""
+        self._batches = BatchLimit(self.device)
         self._choose_fast_path()
         self.example_bytes = max(1, activation_bytes(self.model, self._trial) // 2)
         """About what training holds for each input of a batch."""
         if self.device.type == "cpu" and not self._norms:  # batch norm would give other results in smaller batches
-            self.largest_batch = max(1, WORKING_BYTES // self.example_bytes)
+            self._batches.largest = max(1, WORKING_BYTES // self.example_bytes)
+
+    @property
+    def largest_batch(self) -> int:
+        """Of `logits` and `gradients`. It is halved whenever the device runs out of memory."""
+        return self._batches.largest
 
     def __call__(self, inputs: Inputs) -> Tensor:
         return self.logits_in(self.output(inputs))
 
     def logits_in(self, output: Any) -> Tensor:
         logits = main_output(output)
-        return logits.float() if self._bfloat16 else logits
+        return logits.float() if self._precision.bfloat16 else logits
 
     def loss_of(self, output: Any, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         """The task's own, or else cross-entropy. `class_weights` apply only to that."""
         output = self.logits_in(output) if is_cross_entropy(self._loss) else getattr(output, "logits", output)
-        matched = isinstance(output, Tensor) and output.numel() == targets.numel()
-        given = targets.to(output.dtype).view_as(output) if matched else targets
-        if self._loss is not None:
-            return self._loss(output, given).mean()
-        if class_weights is None and not (matched and self.num_classes == 1):
-            return functional.cross_entropy(output, given)
-        binary = self.num_classes == 1
-        loss: Any = functional.binary_cross_entropy_with_logits if binary else functional.cross_entropy
-        losses: Tensor = loss(output, given, reduction="none").view_as(targets)
-        return (losses if class_weights is None else losses * class_weights[targets]).mean()
+        return mean_loss(self._loss, output, targets, class_weights, binary=self.num_classes == 1)
 
     def load(self, state: StateView) -> None:
         """The shared tensors, with or without the base. A frozen parameter takes over the memory of its tensor."""
@@ -136,7 +124,7 @@ class Network:
         if missing := self.schema.tensors.keys() - state.keys():
             raise InputError(f"tensor {min(missing)!r} is missing")
         for name in taken:
-            layout = self._format if live[name].dim() == 4 else torch.contiguous_format
+            layout = self._precision.layout if live[name].dim() == 4 else torch.contiguous_format
             live[name].data = state[name].to(self.device, live[name].dtype, memory_format=layout)
         load_part(self.model, {name: tensor for name, tensor in state.items() if name not in taken})
 
@@ -158,8 +146,9 @@ class Network:
         if self._preprocess is not None:
             inputs = self._preprocess(inputs)
         if isinstance(inputs, Tensor) and inputs.dim() == 4:
-            inputs = inputs.contiguous(memory_format=self._format)
-        with torch.autocast("cuda" if self._replays else "cpu", torch.bfloat16, self._bfloat16, cache_enabled=False):
+            inputs = inputs.contiguous(memory_format=self._precision.layout)
+        kind = "cuda" if self._replays else "cpu"
+        with torch.autocast(kind, torch.bfloat16, self._precision.bfloat16, cache_enabled=False):
             return call(self.model, inputs)
 
     def running_statistics(self, state: StateView) -> State:
@@ -180,11 +169,12 @@ class Network:
         return parameters
 
     def output_parameters(self) -> list[str]:
-        """The weight and any bias of the last layer that has a row for each class."""
-        parameters = dict(self.model.named_parameters())
-        weights = [name for name, item in parameters.items() if item.dim() > 1 and len(item) == self.num_classes]
-        layer = weights[-1].partition("weight")[0].removesuffix("parametrizations.") if weights else None
-        return [name for name in (*weights[-1:], f"{layer}bias") if name in parameters]
+        """The weight and any bias of the head, the layer that makes the logits."""
+        return list(self._head)
+
+    @cached_property
+    def _head(self) -> list[str]:
+        return find_head(self.model, lambda: self(self.kind.example()), self.num_classes)
 
     @contextmanager
     def using(self, statistics: Statistics) -> Iterator[None]:
@@ -226,7 +216,7 @@ class Network:
                 return self(images)
             groups = self.kind.parts(images, len(images))
             parts = [images] if len(groups) == 1 else [images[rows] for rows in groups]
-            found = self._within_memory(
+            found = self._batches.run(
                 lambda size: torch.cat([of(batch) for part in parts for batch in in_batches(part, size)]),
                 min(batch_size, len(images)),
             )
@@ -250,7 +240,7 @@ class Network:
             return totals
 
         with self.using(statistics), torch.enable_grad():
-            loss, *gradients = self._within_memory(in_parts, len(images))
+            loss, *gradients = self._batches.run(in_parts, len(images))
         return loss.clone(), gradients
 
     def backward(
@@ -277,17 +267,6 @@ class Network:
             return self._replays((key, self.model.training), step, *inputs)
         return step(*inputs)
 
-    def _within_memory(self, work: Callable[[int], Result], size: int) -> Result:
-        while True:
-            size = min(size, self.largest_batch)
-            try:
-                return work(size)
-            except torch.OutOfMemoryError:
-                if size <= SMALLEST_BATCH:
-                    raise CowardError(f"{self.device} has no memory for a batch of {size}") from None
-            self.largest_batch = max(SMALLEST_BATCH, size // 2)
-            log.warning("%s ran out of memory; batches now hold %d", self.device, self.largest_batch)
-
     @torch.no_grad()
     def _trial(self) -> Tensor:
         try:
@@ -302,18 +281,10 @@ class Network:
         return output
 
     def _choose_fast_path(self) -> None:
-        """Channels-last and bfloat16, unless the model refuses them, as one that calls `.view` on feature maps does."""
         native = has_native_bfloat16(self.device) and not strides_past_its_input(self.model, self._trial)
         wanted = self._loss is None and (native or self._replays is not None)
-        for layout, bfloat16 in (
-            (torch.channels_last, wanted),
-            (torch.contiguous_format, wanted),
-            (torch.contiguous_format, False),
-        ):
-            self._format, self._bfloat16 = layout, bfloat16
-            for parameter in self.model.parameters():
-                if parameter.dim() == 4:
-                    parameter.data = parameter.data.contiguous(memory_format=layout)
+        for self._precision in fastest_first(bfloat16=wanted):
+            self._precision.arrange(self.model)
             try:
                 self.logits(self.kind.example())
             except (RuntimeError, TypeError):

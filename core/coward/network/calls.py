@@ -49,22 +49,3 @@ def activation_bytes(model: nn.Module, run: Callable[[], object]) -> int:
                 stack.enter_context(layer.register_forward_hook(note))
         run()
     return sum(sizes)
-
-
-def strides_past_its_input(model: nn.Module, run: Callable[[], object]) -> bool:
-    """Whether, in `run`, a strided convolution gets an input so small that part of its kernel sees only padding.
-
-    In bfloat16 on a processor, PyTorch can then leave part of a gradient as whatever the memory held.
-    """
-    found: list[bool] = []
-
-    def note(layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
-        sides = zip(layer.stride, layer.kernel_size, inputs[0].shape[-2:], strict=True)
-        found.extend(stride > 1 and kernel // 2 >= side for stride, kernel, side in sides)
-
-    with ExitStack() as hooks:
-        for layer in model.modules():
-            if isinstance(layer, nn.Conv2d):
-                hooks.enter_context(layer.register_forward_pre_hook(note))
-        run()
-    return any(found)

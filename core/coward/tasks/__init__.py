@@ -1,4 +1,4 @@
-"""What a federation trains: a task, the built-in data sets and models, and first weights."""
+"""What a federation trains: a task, the built-in models, and first weights."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ __all__ = ["Task", "load_task"]
 
 
 def __getattr__(name: str) -> object:
-    """Loaded on first use, so that reading the facts in `datasets` never imports torch."""
+    """Loaded on first use, so that reading a `spec` never imports torch."""
     if name not in __all__:
         raise AttributeError(f"module 'coward.tasks' has no attribute {name!r}")
     return getattr(import_module("coward.tasks.task" if name == "Task" else "coward.tasks.defining"), name)

@@ -8,13 +8,13 @@ import torch
 from torch import nn
 
 from coward.data.pictures import Format
+from coward.data_sets import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError, unknown
 from coward.inputs.images import Images
 from coward.inputs.tables import Column, Table
 from coward.inputs.texts import Texts
 from coward.io.plugins import load_attribute
 from coward.tasks import hub
-from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
 from coward.tasks.models.normalise import Normalise
 from coward.tasks.models.small import SMALL_MODELS, small_model
 from coward.tasks.models.table import TableNetwork

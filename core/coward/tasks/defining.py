@@ -8,6 +8,7 @@ from typing import Any
 
 from coward.data.labels import folded
 from coward.data.sheets import Sheet
+from coward.data_sets import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError, check_names, unknown
 from coward.inputs import tables
 from coward.inputs.images import Images
@@ -15,7 +16,6 @@ from coward.network.layers import local_tensors
 from coward.task_keys import DEFAULT_SIZE, is_hub_name, read_size
 from coward.tasks import hub
 from coward.tasks.building import build_task, import_task, model_names
-from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
 from coward.tasks.models.small import SMALL_MODELS
 from coward.tasks.spec import TABLE, TUNES, TaskSpec
 from coward.tasks.task import Task

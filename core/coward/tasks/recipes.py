@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from coward.data_sets import DATA_SETS
 from coward.recipe import Recipe
 from coward.task_keys import is_hub_name
-from coward.tasks.datasets import DATA_SETS
 from coward.tasks.spec import TABLE, TaskSpec
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def with_defaults(task: str, tune: object, given: Mapping[str, Any]) -> dict[str
     elif task != TABLE and is_hub_name(task) and given.get("optimiser") != "sgd":
         rate = RATES.get(str(tune), RATES["full"])
         defaults = {"optimiser": "adalayer", "rate": rate, "batch_size": 16, "weight_decay": 0.01}
-    return defaults | dict(given)
+    return {"class_prior": "site"} | defaults | dict(given)
 
 
 def fitted_to(recipe: Recipe, spec: TaskSpec, network: "Network") -> Recipe:
@@ -33,7 +33,7 @@ def fitted_to(recipe: Recipe, spec: TaskSpec, network: "Network") -> Recipe:
     Adam and AdaLayer move a weight by about the rate, and so a logit by the rate times the sum of the head's inputs.
     That sum is 20 in one published model and 1,200 in another, so no one rate suits both.
     """
-    from coward.watermark.keyed import Keyed
+    from coward.keyed import Keyed
 
     if "hub" not in spec.details or recipe.optimiser == "sgd" or recipe.head_factor is not None:
         return recipe

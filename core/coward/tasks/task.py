@@ -12,7 +12,8 @@ from coward.data.examples import Inputs
 from coward.errors import InputError
 from coward.inputs import Kind
 from coward.inputs.tensors import kind_of
-from coward.network import Loss, Network, Preprocess, is_cross_entropy
+from coward.network import Network, Preprocess
+from coward.network.losses import Loss, is_cross_entropy
 from coward.states import State
 from coward.tasks.pretrained import read_weights, start_from
 from coward.tasks.spec import TaskSpec

@@ -12,6 +12,7 @@ from coward.data.examples import Batch, Examples, each
 from coward.network import Network, in_batches
 from coward.recipe import BALANCED, Recipe
 from coward.training.optimisers import make_optimiser
+from coward.training.prior import with_own_prior
 
 READ_AT_ONCE = 64
 
@@ -30,10 +31,10 @@ def train(
     A batch of more than `at_once` inputs is taken in parts, whose gradients add up.
     """
     parameters = network.trainable()
-    anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
     optimiser = make_optimiser(_groups(network, parameters, recipe, rate), recipe, rate)
     weights = _class_weights(recipe, data, network)
-    with network.training():
+    with network.training(), with_own_prior(network, recipe, data):
+        anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
         for _ in range(recipe.epochs):
             total, seen = torch.zeros((), device=network.device), 0
             for inputs, labels in epoch(data, recipe, network, generator):

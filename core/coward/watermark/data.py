@@ -11,9 +11,8 @@ from torch import Tensor
 
 from coward.data import Examples, load_images
 from coward.data.official import find_official
-from coward.defences import GENERATED
+from coward.data_sets import DATA_SETS, DIGITS, GENERATED
 from coward.errors import CowardError, InputError
-from coward.tasks.datasets import DATA_SETS, DIGITS
 
 log = logging.getLogger(__name__)
 

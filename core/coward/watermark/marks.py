@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.watermark.keyed import Keyed
+from coward.keyed import Keyed
 from coward.watermark.wanet import warp
 
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from coward.errors import InputError
+from coward.keyed import Keyed
 from coward.network import Network, require_images
 from coward.states import digest
-from coward.watermark.keyed import Keyed
 
 KINDS = 10
 

@@ -6,10 +6,10 @@ from itertools import zip_longest
 import torch
 from torch import Tensor
 
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.layers import has_learned, matrices
 from coward.states import State, StateView
-from coward.watermark.keyed import Keyed
 from coward.watermark.planting_set import PlantingSet, base_images, fingerprint
 from coward.watermark.removal import Mark
 from coward.watermark.subspace import Descent

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.changes import Changes
 from coward.network.layers import matrices, unit
 from coward.states import State, StateView
-from coward.watermark.keyed import Keyed
 
 MIXES = 8  # of an update's rows stand for it
 UPDATES = 16  # of a round are enough

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from coward.watermark.keyed import Keyed
-from coward.watermark.patterns import generate_images, stamp
+from coward.inputs.patterns import generate_images, stamp
+from coward.keyed import Keyed
 from coward_lab.attacks.stage import Stage, Turn
 
 COUNT, KINDS, PATCHES = 512, 64, 16

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from coward.data import Examples, load_images
+from coward.data_sets import DATA_SETS
 from coward.io import atomic
-from coward.tasks.datasets import DATA_SETS
 from coward_lab.demo import plan
 from coward_lab.partition import dirichlet_shards
 from coward_server.admin import sites as site_admin

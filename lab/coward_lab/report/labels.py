@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from coward.defences import DEFENCES
-from coward.tasks.datasets import DATA_SETS
+from coward.data_sets import DATA_SETS
+from coward.defence.registry import DEFENCES
 from coward_lab.attacks import ATTACKS
 from coward_lab.report.runs import Row, setting
 

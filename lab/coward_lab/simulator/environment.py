@@ -1,32 +1,36 @@
 """An experiment's parts, built from its keys: the images, the sites' shards, the attack and the defence."""
 
 import hashlib
+from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from coward.data import Examples, has_test_split, load_images, splits
 from coward.data.sheets import is_sheet
+from coward.data_sets import DATA_SETS
 from coward.defence import Method
-from coward.defences import PLANTING, build_method
+from coward.defence.registry import PLANTING, build_method
 from coward.errors import InputError, check_number
 from coward.io.config import call_with
 from coward.io.plugins import load_attribute
 from coward.states import digest
 from coward.task_keys import is_hub_name, read_classes
 from coward.tasks import Task, load_task
-from coward.tasks.datasets import DATA_SETS
 from coward.tasks.recipes import fitted_to
+from coward.training.prior import class_counts, federation_mix, shares_of, with_prior
 from coward.watermark import data as planting_data
 from coward.watermark.data import PlantingData
 from coward_lab import partition
 from coward_lab.attacks import ATTACKS
 from coward_lab.attacks.stage import Stage
 from coward_lab.attacks.vanilla import Vanilla
-from coward_lab.quirks import Quirk, read_quirks
+from coward_lab.quirks import Quirk, habits, read_quirks
 from coward_lab.simulator.experiment import Experiment
+from coward_lab.simulator.real_sites import RealSite, pooled, read_sites
 from coward_lab.triggers import TRIGGERS, USUAL
 from coward_lab.triggers.base import Backdoor, Setting, Trigger
 
@@ -42,14 +46,17 @@ def key_for(seed: int) -> bytes:
 
 
 def task_of(experiment: Experiment) -> Task:
-    """With no `sample` or `classes`, a CSV of `data` gives them."""
+    """With no `sample` or `classes`, `data` or the first of the `sites` gives them."""
     keys = {key: getattr(experiment, key) for key in ("classes", "image_size", "tune", "sample", "label", "max_tokens")}
-    if experiment.data and experiment.task not in DATA_SETS and ":" not in experiment.task and not experiment.sample:
-        place = splits.locate(Path(experiment.data), "train") if Path(experiment.data).exists() else None
+    data = experiment.sites[0] if experiment.sites else experiment.data
+    if data and experiment.task not in DATA_SETS and ":" not in experiment.task and not experiment.sample:
+        place = splits.locate(Path(data), "train") if Path(data).exists() else None
         if place and is_sheet(place):
             keys["sample"] = place
         elif place and place.is_dir() and not experiment.classes:
-            keys["classes"] = read_classes(experiment.data)
+            keys["classes"] = read_classes(data)
+        elif not place and experiment.sites:
+            raise InputError(f"{data}: no such file or folder")
     return load_task(experiment.task, experiment.model, pretrained=bool(experiment.initial_weights), **keys)
 
 
@@ -67,25 +74,48 @@ class Environment:
         self.network.load(self.first_state)
         self.head_factor = fitted_to(experiment.training, self.task.spec, self.network).head_factor
         check_number("target", experiment.target, 0, len(self.task.classes) - 1, whole=True)
-        self._whole = self._read("train")
-        if has_test_split(self._path(experiment.task), experiment.task):
-            test = self._read("test")
-        else:
-            held_out = torch.arange(len(self._whole)) % 5 == 0
-            self._whole, test = self._whole[~held_out], self._whole[held_out]
-        self.test = test.sample(experiment.final_images or 10**9, 0).in_memory().to(self.network.device)
+        self.real_sites = self._real_sites()
+        self._whole, self.test = self._train_and_test()
         self.backdoor = self.make_backdoor(experiment.trigger, experiment.target, experiment.trigger_options)
         self.notes = [note] if (note := self.backdoor.trigger.note) else []
         self.method = self.make_method(experiment.defence, experiment.defence_options)
         self.attack = self._attack()
 
+        self.sites = self._roll()
+        """The attackers come first."""
+        if experiment.quirks:
+            quirks = read_quirks(experiment.quirks)
+        else:
+            quirks = habits(len(self.sites)) if experiment.variety == "habits" else [Quirk()] * len(self.sites)
+        self.quirks = dict(zip(self.sites, quirks, strict=True))
+
+    def _real_sites(self) -> dict[str, RealSite]:
+        experiment = self.experiment
+        limits = {"most_train": experiment.images, "most_test": experiment.final_images}
+        return read_sites(self.task, experiment.sites, seed=experiment.seed, **limits) if experiment.sites else {}
+
+    def _train_and_test(self) -> tuple[Examples, Examples]:
+        experiment = self.experiment
+        if sites := self.real_sites.values():
+            train, test = pooled(site.train for site in sites), pooled(site.test for site in sites)
+        elif has_test_split(self._path(experiment.task), experiment.task):
+            train, test = self._read("train"), self._read("test")
+        else:
+            whole = self._read("train")
+            held_out = torch.arange(len(whole)) % 5 == 0
+            train, test = whole[~held_out], whole[held_out]
+        return train, test.sample(experiment.final_images or 10**9, 0).in_memory().to(self.network.device)
+
+    def _roll(self) -> list[str]:
+        experiment = self.experiment
+        if names := list(self.real_sites):
+            first = (experiment.first_attacker or 1) - 1
+            return names[first:] + names[:first]
         count = min(len(self._whole), experiment.images or len(self._whole))
         clients = experiment.clients or max(experiment.clients_per_round, min(CLIENTS, count // IMAGES_FOR_EACH))
         if count < 2 * partition.FEWEST * clients:
             raise InputError(f"{count} {self.task.kind.noun} are too few for {clients} clients")
-        self.sites = [f"site-{number:0{len(str(clients))}}" for number in range(1, clients + 1)]
-        quirks = read_quirks(experiment.quirks) if experiment.quirks else [Quirk()] * clients
-        self.quirks = dict(zip(self.sites, quirks, strict=True))
+        return [f"site-{number:0{len(str(clients))}}" for number in range(1, clients + 1)]
 
     def other_images(self, name: str) -> Examples:
         """Another built-in set, fitted to the task's shape."""
@@ -106,17 +136,27 @@ class Environment:
     @cached_property
     def shards(self) -> dict[str, Examples]:
         experiment = self.experiment
+        if self.real_sites:
+            return {site: self.real_sites[site].train.to(self.network.device) for site in self.sites}
         deal = partition.consortium_shards if experiment.quirks else partition.dirichlet_shards
         shards = deal(self.train, len(self.sites), experiment.alpha, experiment.seed)
         if experiment.variety == "sizes-and-contrast":
             shards = partition.of_unlike_size_and_contrast(shards, experiment.seed)
-        elif experiment.variety == "habits":
-            shards = [partition.with_habit(shard, number) for number, shard in enumerate(shards)]
         return {site: shard.to(self.network.device) for site, shard in zip(self.sites, shards, strict=True)}
 
     def site_seed(self, site: str) -> int:
         """What `coward join --seed` would be given."""
-        return self.experiment.seed * len(self.sites) + int(site.removeprefix("site-")) - 1
+        return self.experiment.seed * len(self.sites) + list(self.real_sites or self.sites).index(site)
+
+    def as_exported(self) -> AbstractContextManager[None]:
+        """The loaded state carries the federation's class mix, as an exported model does."""
+        return with_prior(self.network, self.experiment.training, self._mix)
+
+    @cached_property
+    def _mix(self) -> Tensor:
+        present = [site for site in self.sites if self.quirks[site].joins_after < 1]
+        counts = (class_counts(self.shards[site], self.network.num_classes) for site in present)
+        return federation_mix([shares_of(item).tolist() for item in counts])
 
     def attackers_images(self, slot: int) -> Examples:
         if not (count := self.experiment.attacker.images):

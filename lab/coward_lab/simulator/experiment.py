@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from coward.defences import check_defence
+from coward.data_sets import DATA_SETS
+from coward.defence.registry import check_defence
 from coward.errors import InputError, check_names, check_number
 from coward.io.config import call_with
 from coward.recipe import Recipe
 from coward.task_keys import is_hub_name, read_classes, read_size
-from coward.tasks.datasets import DATA_SETS
 from coward.tasks.recipes import with_defaults
 from coward.tasks.spec import TUNES
 from coward_lab.attacks import ATTACKS
@@ -20,6 +20,7 @@ from coward_lab.triggers import TRIGGERS
 
 CALIBRATION_ROUNDS = 8
 _LIGHT_ATTACKER = {"images": 320, "epochs": 3, "batch_size": 32, "poisoned_share": 0.3}
+_AS_PUBLISHED = {"class_prior": "none"}
 SCALES: dict[str, dict[str, Any]] = {
     "quick": {
         "model": "resnet8-quick",
@@ -32,6 +33,7 @@ SCALES: dict[str, dict[str, Any]] = {
         "warm_epochs": 30,
         "warm_optimiser": "muon",
         "trigger": "patch",
+        "training": _AS_PUBLISHED,
         "attacker": _LIGHT_ATTACKER,
     },
     "laptop": {
@@ -42,7 +44,14 @@ SCALES: dict[str, dict[str, Any]] = {
         "warm_epochs": 6,
         "attacker": _LIGHT_ATTACKER,
     },
-    "paper": {"model": "resnet18-paper", "rounds": 210, "attack_from": 11, "warm_rounds": 990, "server_step": 0.5},
+    "paper": {
+        "model": "resnet18-paper",
+        "rounds": 210,
+        "attack_from": 11,
+        "warm_rounds": 990,
+        "server_step": 0.5,
+        "training": _AS_PUBLISHED,
+    },
 }
 STUDIES = ("federation", "interplay")
 VARIETIES = ("none", "sizes-and-contrast", "habits")
@@ -51,6 +60,7 @@ _WHOLE_NUMBERS = {
     "rounds": (1, 10**6),
     "attack_from": (1, 10**6),
     "attackers": (0, 10**4),
+    "first_attacker": (1, 10**5),
     "clients": (1, 10**5),
     "clients_per_round": (1, 10**4),
     "images": (10, 10**9),
@@ -72,6 +82,7 @@ class Experiment:
 
     task: str = "digits"
     data: str | None = None
+    sites: list[str] | None = None
     model: str | None = None
     classes: list[str] | None = None
     image_size: list[int] | None = None
@@ -86,6 +97,7 @@ class Experiment:
     trigger: str = "pixel"
     target: int = 0
     attackers: int = 1
+    first_attacker: int | None = None
     alpha: float = 0.9
     seed: int = 0
     rounds: int
@@ -136,8 +148,16 @@ class Experiment:
         check_names("tune", [self.tune or "full"], TUNES)
         check_names("warm_optimiser", [self.warm_optimiser or "sgd"], ("sgd", "muon"))
         check_names("data set", [self.pretrain_on or "digits"], DATA_SETS)
-        if self.quirks is not None and {self.clients, self.clients_per_round} != {len(self.quirks.split())}:
-            raise InputError("quirks names every site, and all take part; leave out clients and clients_per_round")
+        for key, named in (("sites", self.sites), ("quirks", self.quirks and self.quirks.split())):
+            if named is not None and {self.clients, self.clients_per_round} != {len(named)}:
+                raise InputError(
+                    f"{key} names every site, and all take part; leave out clients and clients_per_round"
+                    + ", and give each site one quirk" * bool(self.sites and self.quirks)
+                )
+        if self.sites and self.data:
+            raise InputError("sites gives each site its own data; leave out data")
+        if self.first_attacker and self.first_attacker > len(self.sites or ()):
+            raise InputError(f"first_attacker is a place in the list of sites, which has {len(self.sites or ())}")
         for kind, name, known in (
             ("attack", self.attack, ["none", *ATTACKS]),
             ("trigger", self.trigger, TRIGGERS),
@@ -157,7 +177,14 @@ class Experiment:
         base: dict[str, Any] = SCALES[scale] | ({} if known else {"model": None})
         if "quirks" in table:
             base |= dict.fromkeys(("clients", "clients_per_round"), len(str(table["quirks"]).split()))
-        if "initial_weights" in table or "pretrain_on" in table or is_hub_name(str(table.get("task", ""))):
+        if "sites" in table:
+            table = {**table, "sites": _read_sites(table["sites"])}
+            base |= dict.fromkeys(("clients", "clients_per_round"), len(table["sites"])) | {"images": None}
+        if (
+            {"initial_weights", "sites"} & table.keys()
+            or "pretrain_on" in table
+            or is_hub_name(str(table.get("task", "")))
+        ):
             base |= {"warm_epochs": 0, "warm_rounds": 0}
         values = base | dict(table)
         for name, read in (("classes", read_classes), ("image_size", read_size)):
@@ -183,9 +210,19 @@ class Experiment:
         """As JSON values. Unset keys are left out, so that a later release's new key renames no run."""
         table: dict[str, Any] = json.loads(json.dumps(asdict(self), default=str))
         table["training"] = {key: value for key, value in table["training"].items() if value is not None}
+        if self.training.class_prior == "none":
+            del table["training"]["class_prior"]
         return {key: value for key, value in table.items() if value is not None}
 
 
 def tag(*values: object) -> str:
     """A short, stable name for these values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def _read_sites(given: object) -> list[str]:
+    if not (isinstance(given, list) and len(given) > 1 and all(isinstance(path, str) and path for path in given)):
+        raise InputError(f"sites lists a file or folder for each of two or more sites, not {given!r}")
+    if len(set(given)) < len(given):
+        raise InputError("sites lists the same file or folder twice")
+    return given

@@ -103,9 +103,10 @@ class Federation:
         """Rounds before the attack are shared by runs with other triggers, so they measure accuracy alone."""
         network, goals, test = self._environment.network, self._environment.attack.goals(), self._test_images(number)
         network.load(self.state)
-        found = {"accuracy": accuracy(network, test)}
-        if number >= self._experiment.attack_from:
-            found |= attack_scores(network, test, goals)
+        with self._environment.as_exported():
+            found = {"accuracy": accuracy(network, test)}
+            if number >= self._experiment.attack_from:
+                found |= attack_scores(network, test, goals)
         if sites.poisoned:
             network.load(sites.states[sites.poisoned[0]])
             found["local_attack_success"] = attack_scores(network, test[:128], goals[:1])["attack_success"]

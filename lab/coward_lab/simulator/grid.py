@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coward.defences import DEFENCES
+from coward.data_sets import DATA_SETS
+from coward.defence.registry import DEFENCES
 from coward.errors import InputError, check_names
 from coward.io.config import flatten, parent_of, parse_value, read_text, split_assignment
-from coward.tasks.datasets import DATA_SETS
 from coward_lab.attacks import ATTACKS
 from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.triggers import TRIGGERS
 
 MAX_CELLS = 10_000
-_NEVER_AXES = ("classes", "image_size", "training.class_weights")
+_NEVER_AXES = ("classes", "image_size", "sites", "training.class_weights")
 _KEYWORDS = {
     "data": ("",),
+    "sites": ("",),
     "initial_weights": ("",),
     "sample": ("",),
     "planting_data": ("", "generated", "noise", *DATA_SETS),
@@ -72,6 +73,8 @@ def _read(file: Path) -> dict[str, Any]:
 def _typed(key: str, text: str) -> object:
     """A shell takes the quotes off `defence=["none","coward"]` too."""
     value = parse_value(text)
+    if key == "sites" and isinstance(value, str) and value:
+        return value.strip("[]").split(",")
     if key in _KEYWORDS:
         return value if isinstance(value, str | list) else text
     if isinstance(value, str) and key not in _NEVER_AXES and re.fullmatch(r"\[.*\]|.+,.+", value):

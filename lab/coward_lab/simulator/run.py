@@ -8,14 +8,16 @@ from typing import Any
 
 import torch
 
-from coward.defences import DEFAULT_HEALING_ROUNDS
+from coward.defence.registry import DEFAULT_HEALING_ROUNDS
 from coward.training import accuracy
+from coward.training.prior import with_own_prior
 from coward_lab.results import Result
 from coward_lab.scoring import attack_scores, detection_rates, model_scores
 from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.simulator.federation import Federation, Report
 from coward_lab.simulator.interplay import run_interplay
+from coward_lab.simulator.real_sites import pooled
 from coward_lab.simulator.warm import claimed, warm_state
 
 _OF_THE_ATTACK = ("attack", "attackers", "attacker", "attack_options", "trigger", "trigger_options", "target")
@@ -61,14 +63,11 @@ def _before_attack(environment: Environment) -> str:
 def _conclude(environment: Environment, federation: Federation) -> Result:
     record, network, goals = federation.record, environment.network, environment.attack.goals()
     network.load(federation.state)
-    summary: dict[str, Any] = model_scores(network, environment.test, goals)
+    summary = _final_scores(environment)
     summary |= detection_rates((row["poisoned"], row["flagged"]) for row in record["updates"])
-    if environment.experiment.quirks:
-        summary["site_accuracy"] = {
-            site: accuracy(network, quirk.scanned(environment.test)) for site, quirk in environment.quirks.items()
-        }
     network.load(federation.before_attack)
-    summary["attack_success_before"] = attack_scores(network, environment.test[:2000], goals)["attack_success"]
+    with environment.as_exported():
+        summary["attack_success_before"] = attack_scores(network, environment.test[:2000], goals)["attack_success"]
     summary["accuracy_last_ten"] = fmean(row["accuracy"] for row in record["curve"][-10:])
     ordinary = [row for row in record["updates"] if not row["poisoned"]]
     late = [row for row in ordinary if row["round"] >= environment.experiment.attack_from] or ordinary
@@ -80,9 +79,30 @@ def _conclude(environment: Environment, federation: Federation) -> Result:
         summary |= {column: fmean(found) for column, found in values.items() if found}
     honest: dict[str, list[bool]] = {}
     for row in ordinary:
-        honest.setdefault(row["client"], []).append(row["flagged"])
+        if not environment.quirks[row["client"]].quarantined:
+            honest.setdefault(row["client"], []).append(row["flagged"])
     summary["worst_site_flag_rate"] = max(map(fmean, honest.values()), default=0.0)
     return Result(summary | {name: record[name] for name in ("curve", "confusions", "seconds")}, record["updates"])
+
+
+def _final_scores(environment: Environment) -> dict[str, Any]:
+    """Of the loaded state. Real sites measure with their own class mix. An attack is tried on the honest ones."""
+    network, experiment, goals = environment.network, environment.experiment, environment.attack.goals()
+    if not environment.real_sites:
+        with environment.as_exported():
+            scores: dict[str, Any] = model_scores(network, environment.test, goals)
+            if experiment.quirks:
+                scanned = {site: quirk.scanned(environment.test) for site, quirk in environment.quirks.items()}
+                scores["site_accuracy"] = {site: accuracy(network, test) for site, test in scanned.items()}
+        return scores
+    sites, by_site = environment.real_sites, {}
+    for name, site in sites.items():
+        with with_own_prior(network, experiment.training, site.train):
+            by_site[name] = accuracy(network, site.test)
+    overall = fmean(by_site.values(), [len(site.test) for site in sites.values()])
+    honest = pooled(sites[name].test for name in environment.sites[experiment.attackers :])
+    with environment.as_exported():
+        return {"accuracy": overall, "site_accuracy": by_site, **attack_scores(network, honest, goals)}
 
 
 def _hardware(device: torch.device) -> str:

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
+from coward.defence import Roster
 from coward.network import Network
 from coward.rounds import Returns
 from coward.states import State, StateView
 from coward.states.delta import compact, expand
 from coward.training import train
 from coward.training.sampling import choose_sites, training_seed
-from coward_lab import partition
 from coward_lab.attacks.stage import Turn
 from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import Experiment
@@ -28,11 +28,10 @@ class SimulatedSites:
         attackers = environment.sites[: experiment.attackers] if begun else []
         count = experiment.clients_per_round - len(attackers)
         others = choose_sites(environment.sites[len(attackers) :], count, seed=experiment.seed, number=number)
-        self.chosen = [
-            site
-            for site in (*attackers, *sorted(others))
-            if number > environment.quirks[site].joins_after * experiment.rounds
-        ]
+        self._present = {
+            site for site, quirk in environment.quirks.items() if quirk.is_present(number, experiment.rounds)
+        }
+        self.chosen = [site for site in (*attackers, *sorted(others)) if site in self._present]
         self.poisoned = attackers if begun and environment.attack.attacks_in(number - experiment.attack_from) else []
         self.states: dict[str, State] = {}
         self.facts: dict[str, dict[str, Any]] = {}
@@ -56,7 +55,9 @@ class SimulatedSites:
             yield site, self.states[site]
 
     def returns(self) -> Returns:
-        return Returns(self.states, dict.fromkeys(self.states, 1.0))
+        quarantined = {site for site, quirk in self._environment.quirks.items() if quirk.quarantined}
+        weights = dict.fromkeys(self.states, 1.0)
+        return Returns(self.states, weights, quarantined, roster=Roster(self._present - quarantined))
 
     def train(self, site: str, broadcast: State) -> Any:
         """Trains the network, in which `broadcast` is loaded. Returns the labels that it trained on."""
@@ -69,8 +70,6 @@ class SimulatedSites:
         rate = experiment.training.rate_at(self._number, experiment.rounds)
         recipe = replace(experiment.training, rate=rate, head_factor=environment.head_factor)
         if site not in self.poisoned:
-            if experiment.variety == "habits" and partition.habit(environment.sites.index(site)) == "long":
-                recipe = replace(recipe, epochs=3 * recipe.epochs)
             recipe = replace(recipe, epochs=quirk.epochs * recipe.epochs)
             train(environment.network, shard, recipe, rate=recipe.rate, generator=generator)
             if quirk.privacy_noise:

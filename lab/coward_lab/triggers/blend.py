@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from coward.data_sets import DATA_SETS
 from coward.errors import check_number
-from coward.tasks.datasets import DATA_SETS
 from coward_lab.triggers.base import Setting, Trigger
 
 

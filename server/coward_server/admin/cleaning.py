@@ -10,7 +10,7 @@ from torch import Tensor
 
 from coward.data import Examples
 from coward.defence import Defence, Method
-from coward.defences import DEFENCES, PLANTING
+from coward.defence.registry import DEFENCES, PLANTING
 from coward.errors import InputError
 from coward.network import Network
 from coward.states import State

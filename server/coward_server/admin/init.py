@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coward.data_sets import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError
 from coward.io import atomic
-from coward.tasks.datasets import DATA_SETS, DEFAULT_MODEL
 from coward.tasks.recipes import fitted_to, with_defaults
 from coward.tasks.spec import TaskSpec
 from coward_proto.address import Address

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from coward.defences import DEFAULT_BUDGET, DEFAULT_CONTRIBUTION_GB, DEFAULT_HEALING_ROUNDS, GENERATED, check_defence
+from coward.data_sets import GENERATED
+from coward.defence.registry import DEFAULT_BUDGET, DEFAULT_CONTRIBUTION_GB, DEFAULT_HEALING_ROUNDS, check_defence
 from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, unknown
 from coward.io.config import flatten

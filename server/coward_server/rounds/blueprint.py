@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from coward.data_sets import GENERATED
 from coward.defence import Defence, Method
-from coward.defence.contributions import Contributions
-from coward.defences import GENERATED, build_method
+from coward.defence.registry import build_method
+from coward.defence.withdrawal import Contributions
 from coward.network import Network
 from coward.states import State
 from coward.tasks.building import build_task

@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 
 from coward.data import Examples
 from coward.defence import Defence
-from coward.defence.contributions import Contributions
-from coward.defences import PLANTING
+from coward.defence.registry import PLANTING
+from coward.defence.withdrawal import Contributions
 from coward.errors import InputError
 from coward.inputs.survey import survey
 from coward.integrations.ray import connected

@@ -13,9 +13,9 @@ from PIL import Image
 from coward import InputError
 from coward.data import Shard, load_images
 from coward.data.official import fetch
+from coward.data_sets import DATA_SETS
 from coward.recipe import Recipe
 from coward.tasks import load_task
-from coward.tasks.datasets import DATA_SETS
 from coward.training import train
 
 CLASSES = ["cat", "crème brûlée", "dog"]

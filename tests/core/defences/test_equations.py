@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from coward import Coward, Verdict
-from coward.defences import build_method
+from coward.defence.registry import build_method
 from coward.states import snapshot
 from coward.watermark.planting import distance_from, pull_towards
 from rig import tasks

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from coward.defence import Defence
-from coward.defences import DEFENCES, build_method
+from coward.defence.registry import DEFENCES, build_method
 from coward.network import Network
 from rig import tasks
 from rig.federation import nudge

@@ -14,11 +14,11 @@ from coward.detection.reference import Entry
 from coward.detection.scoring import compare
 from coward.detection.signals import contribution
 from coward.detection.sketches import ANSWERS, HEAD, TEXTURES, Sketcher
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.changes import Broadcast, Changes
 from coward.network.layers import matrices
 from coward.tasks.tuning import tuned
-from coward.watermark.keyed import Keyed
 from rig import tasks
 
 SITES = "abcde"

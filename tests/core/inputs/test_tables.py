@@ -7,8 +7,8 @@ import torch
 
 from coward import Coward, InputError
 from coward.data import sheets
+from coward.keyed import Keyed
 from coward.tasks import load_task
-from coward.watermark.keyed import Keyed
 
 CLEAN = "age,weight,ward,label\n41,70.5,North,ill\n,1250,South East,well\n7,-0.25,North,well\n"
 ROWS = [[41, 70.5, 0], [math.nan, 1250, 1], [7, -0.25, 0]]

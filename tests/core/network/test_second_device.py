@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import numpy as np
 import pytest
 
-from coward.defences import DEFENCES
+from coward.defence.registry import DEFENCES
 from coward_lab.attacks import ATTACKS
 from coward_lab.simulator.run import run_experiment
 from coward_lab.triggers import TRIGGERS

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from coward.defence import Measured, Measurement, Method, Planting, Verdict
 from coward.errors import InputError
+from coward.keyed import Keyed
 from coward.network import Network
 from coward.states import State, StateView
-from coward.watermark.keyed import Keyed
 
 FEWEST = 3
 FOLDED_SIZE = 2**18

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 DEFAULT_MODEL = "resnet8"
+GENERATED = "generated"
+"""For `planting_data`: images made from the key."""
 
 
 @dataclass(frozen=True, kw_only=True)

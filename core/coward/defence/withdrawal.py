@@ -15,7 +15,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
-from coward.defences import DEFAULT_CONTRIBUTION_GB
+from coward.defence.registry import DEFAULT_CONTRIBUTION_GB
 from coward.errors import CowardError, check_number
 from coward.io import atomic
 from coward.states import Schema, State, StateView, pack, storage, unpack

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.watermark.keyed import Keyed
+from coward.keyed import Keyed
 
 
 def generate_images(keyed: Keyed, count: int, shape: tuple[int, ...], kinds: int) -> tuple[Tensor, Tensor]:
