@@ -83,6 +83,7 @@ def rollback(
 
     Example: `coward rollback fed --round 12`
     """
+    from coward_server.admin.assurance import advise
     from coward_server.admin.maintenance import roll_back
 
     folder = open_folder(directory)
@@ -90,6 +91,8 @@ def rollback(
     roll_back(folder, round, reason)
     last = folder.ledger.last_round()
     say(f"The model is that of round {round} again. The next round is number {last + 1}.")
+    if advice := advise(folder):
+        say(f"Warning: {advice}")
     if last >= rounds:
         say(f"To train on, raise rounds: `coward set {shlex.quote(str(directory))} rounds={2 * last - round}`.")
 

@@ -16,7 +16,7 @@ from coward_cli.printing import JsonFormatter, PlainFormatter, plain
 
 COMMANDS = {
     "Run": [demo.demo, check.check, federation.init, running.serve, running.join, simulate.simulate],
-    "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.withdraw, sites.release],
+    "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.withdraw, sites.release, sites.trust],
     "Look": [records.status, records.verdicts, records.events, report.report, records.list_],
     "Use": [federation.export, models.predict, models.evaluate],
     "Maintain": [federation.rollback, federation.set_, federation.renew, federation.backup],

@@ -16,6 +16,7 @@ STYLES = {
     "flagged": "bold red",
     "withdrawn": "bold red",
     "quarantined": "yellow",
+    "trusted": "cyan",
     "refused": "magenta",
     "missing": "dim",
     "revoked": "dim",

@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from coward_cli.options import Directory, Name, Reason, open_folder
 from coward_cli.printing import say
+
+if TYPE_CHECKING:
+    from coward_server.storage.folder import Folder
 
 
 def invite(
@@ -77,5 +80,27 @@ def release(directory: Directory, name: Name, reason: Reason = "") -> None:
     """
     from coward_server.admin import sites as site_admin
 
-    changed = site_admin.release(open_folder(directory), name, reason)
+    changed = site_admin.release(folder := open_folder(directory), name, reason)
     say(f"Released {name} from quarantine." if changed else f"{name} was not in quarantine.")
+    _say_if_withdrawing(folder, name)
+
+
+def trust(directory: Directory, name: Name, reason: Reason) -> None:
+    """Take a site back, and from now on record its verdicts without acting on them. `quarantine` or `withdraw` ends it.
+
+    Malformed and absurd updates are still left out.
+
+    Example: `coward trust fed site-a --reason "it sees only referred patients"`
+    """
+    from coward_server.admin import sites as site_admin
+
+    changed = site_admin.trust(folder := open_folder(directory), name, reason)
+    say(f"{name} is {'now' if changed else 'already'} trusted: its updates go into the model even if they are flagged.")
+    _say_if_withdrawing(folder, name)
+
+
+def _say_if_withdrawing(folder: "Folder", name: str) -> None:
+    from coward_server.admin import sites as site_admin
+
+    if site_admin.find(folder, name).withdrawing:
+        say("The withdrawal that you asked for still happens. The site takes part again from the round after it.")

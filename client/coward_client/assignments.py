@@ -56,7 +56,7 @@ class AssignmentStream:
 
     def _attend(self) -> tuple[pb.Notice, Iterator[pb.Notice]]:
         """The first notice shows that the server is there, so each break gets the whole retry time."""
-        notices = self._link.stub.Attend(pb.AttendRequest(holds_base=True), metadata=self._link.metadata)
+        notices = self._link.stub.Attend(pb.AttendRequest(), metadata=self._link.metadata)
         return next(notices, pb.Notice()), notices
 
     def _follow(self, notice: pb.Notice | None, notices: Iterator[pb.Notice]) -> bool:

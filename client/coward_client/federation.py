@@ -4,10 +4,11 @@ import hashlib
 import json
 import logging
 import math
+import reprlib
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from coward.errors import CowardError, InputError
 from coward.io.model_names import check_model_name
+from coward.recipe import Recipe
 from coward.tasks.spec import TaskSpec
 from coward_client import transfers
 from coward_client.assignments import AssignmentStream
@@ -118,6 +120,7 @@ class Federation:
         self._assignments: AssignmentStream | None = None
         self._assigned: pb.BroadcastId | None = None
         self._answer: pb.UploadStart | None = None
+        self._counts: list[float] | None = None
 
     @cached_property
     def spec(self) -> TaskSpec:
@@ -135,11 +138,21 @@ class Federation:
         except (TypeError, LookupError) as error:
             raise CowardError(f"the server's description of its task is unusable: {error!r}") from error
 
-    def rounds(self, model: "nn.Module", *, on_notice: Callable[[], object] | None = None) -> Iterator[Round]:
+    def rounds(
+        self,
+        model: "nn.Module",
+        *,
+        class_counts: Iterable[float] | None = None,
+        on_notice: Callable[[], object] | None = None,
+    ) -> Iterator[Round]:
         """Yields each round that this site is chosen for, with the global weights loaded into `model`.
+
+        `class_counts` has the number of the site's training examples in each class. Where each site keeps its class
+        mix, `model` then carries this site's during a round, and the class shares are sent with the update.
 
         `on_notice` is called, on another thread, whenever the server is heard from: at least every 15 seconds.
         """
+        self._counts = None if class_counts is None else _counts(class_counts, len(self.classes))
         while not self._link.closed:
             with suppress(Ended):
                 self._attach(model)
@@ -181,16 +194,20 @@ class Federation:
                 if self._answer and self._answer.broadcast == assignment.broadcast:
                     self._send(self._answer)  # the server has restarted, and the training need not be done again
                 elif self._fetch(assignment.broadcast):
-                    number, config = (
-                        assignment.broadcast.round,
-                        _json(assignment.config_json or "{}", "training recipe"),
-                    )
+                    config = _json(assignment.config_json or "{}", "training recipe")
+                    submit = partial(self._submit, assignment, self._add_prior(assignment.prior_bias, config))
                     yield Round(
-                        number=number,
-                        rounds=assignment.rounds,
-                        config=config,
-                        _submit=partial(self._submit, assignment),
+                        number=assignment.broadcast.round, rounds=assignment.rounds, config=config, _submit=submit
                     )
+
+    def _add_prior(self, bias: str, config: Mapping[str, Any]) -> list[float]:
+        """Returns the class shares that the model now carries, if any."""
+        from coward.training.prior import offsets, shares_of
+
+        if not (bias and self._counts and config.get("class_prior") == "site"):
+            return []
+        self._weights.add_prior(bias, offsets(shares := shares_of(self._counts), read_recipe(config)))
+        return shares.tolist()
 
     def _collect(self, file: Path) -> None:
         from safetensors import safe_open
@@ -249,7 +266,7 @@ class Federation:
         self._weights.load()
         return True
 
-    def _submit(self, assignment: pb.Assignment, start: pb.UploadStart) -> bool:
+    def _submit(self, assignment: pb.Assignment, shares: list[float], start: pb.UploadStart) -> bool:
         if assignment.broadcast != self._assigned or self._link.ended.is_set():
             return False
         if self._answer is None:  # only the first submission counts
@@ -257,6 +274,7 @@ class Federation:
             start.MergeFrom(
                 pb.UploadStart(broadcast=assignment.broadcast, compact=assignment.compact, id=secrets.token_hex(16))
             )
+            start.class_shares.extend(shares)
             self._answer, self.sent_bytes = start, self._update.stat().st_size
         with suppress(Ended):
             return self._send(self._answer)
@@ -274,6 +292,27 @@ class Federation:
         elif receipt.status == pb.Receipt.STATUS_STALE:
             log.warning("round %d closed before the update arrived", start.broadcast.round)
         return receipt.status == pb.Receipt.STATUS_RECEIVED
+
+
+def read_recipe(config: Mapping[str, Any]) -> Recipe:
+    """With the rate that the server gives this round."""
+    try:
+        return Recipe.from_config({**config, "rate": config.get("round_rate")})
+    except InputError as error:
+        raise CowardError(f"cannot follow the server's recipe: {error}") from None
+
+
+def _counts(given: Iterable[float], classes: int) -> list[float]:
+    with suppress(TypeError, ValueError, RuntimeError):
+        if isinstance(given, Mapping) and set(given) <= set(range(classes)):
+            given = [given.get(label, 0) for label in range(classes)]
+        counts = [] if isinstance(given, Mapping | str) else [float(count) for count in given]
+        if len(counts) == classes and any(counts) and all(0 <= count < math.inf for count in counts):
+            return counts
+    raise InputError(
+        f"class_counts needs a count for each of the {classes} classes, in the order of federation.classes; "
+        f"not {reprlib.repr(given)}"
+    )
 
 
 def _figure(name: str, value: Any) -> float:

@@ -15,12 +15,12 @@ from coward.inputs.survey import survey
 from coward.io.wording import describe_figures
 from coward.network import Network
 from coward.network.devices import resolve_device
-from coward.recipe import Recipe
 from coward.tasks.building import import_task
 from coward.training import train
 from coward.training.evaluation import evaluate
+from coward.training.prior import class_counts
 from coward.training.sampling import training_seed
-from coward_client.federation import Federation, Round
+from coward_client.federation import Federation, Round, read_recipe
 from coward_client.limits import Limits
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,8 @@ class Trainer:
         except CowardError as error:
             raise CowardError(f"{error}; name a folder or file of your own with --data") from error
         self._held_out = self._read_held_out()
+        counts = class_counts(self.data, len(federation.classes)) if self.network.classifies else []
+        self._counts = counts if len(counts) == len(federation.classes) and any(counts) else None
         self._at_once = site.limits.at_once(self.network)
         log.info(
             "joined as %s, with %d %s on %s", federation.site, len(self.data), self._task.kind.noun, self.network.device
@@ -71,15 +73,17 @@ class Trainer:
         figures = (
             "its loss, recall, accuracy and AUC on the held-out data" if self._held_out else "no figure on its data"
         )
+        shares = "each class's share of it unless training.class_prior is none, " if self._counts else ""
         log.info(
-            "what leaves this machine in each round: %.1f MB of trained weights, the count %d, and %s",
-            *(federation.model_bytes / 1e6, len(self.data), figures),
+            "what leaves this machine in each round: %.1f MB of trained weights, the count %d, %sand %s",
+            *(federation.model_bytes / 1e6, len(self.data), shares, figures),
         )
 
     def run(self) -> None:
         """Until the federation ends."""
         alive = self._site.heartbeat_file
-        for round in self._federation.rounds(self.network.model, on_notice=alive.touch if alive else None):
+        on_notice = alive.touch if alive else None
+        for round in self._federation.rounds(self.network.model, class_counts=self._counts, on_notice=on_notice):
             found = evaluate(self.network, self._held_out, self._at_once) if self._held_out else None
             start = time.monotonic()
             loss = self.train(round, self._generator(round))
@@ -102,12 +106,9 @@ class Trainer:
             log.info("%s, on the held-out data: %s", file, describe_figures(found.metrics | {"loss": found.loss}))
 
     def train(self, round: Round, generator: torch.Generator | None) -> float:
-        try:
-            recipe = self._site.limits.recipe(Recipe.from_config(round.config))
-        except InputError as error:
-            raise CowardError(f"cannot follow the server's recipe: {error}") from None
-        rate = recipe.rate_at(round.number, round.rounds)
-        return train(self.network, self.data, recipe, rate=rate, generator=generator, at_once=self._at_once)
+        """The model carries the site's class mix already, where the recipe asks for that."""
+        recipe = replace(self._site.limits.recipe(read_recipe(round.config)), class_prior="none")
+        return train(self.network, self.data, recipe, rate=recipe.rate, generator=generator, at_once=self._at_once)
 
     def _generator(self, round: Round) -> torch.Generator | None:
         seed = self._site.seed

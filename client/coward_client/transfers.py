@@ -57,7 +57,7 @@ def fetch_details(link: Link, named: pb.File) -> bytes:
 
 def collect(link: Link, layout: Layout, file: Path) -> None:
     """The final model."""
-    request = pb.CollectRequest(holds_base=True)
+    request = pb.CollectRequest()
 
     def note(chunk: pb.Chunk) -> bool:
         """The server sends empty chunks while it prepares the model."""
@@ -88,20 +88,11 @@ def upload(link: Link, start: pb.UploadStart, file: Path, before: Callable[[], o
         nonlocal held, attempts
         before()
         if (attempts := attempts + 1) > 1:
-            held = min(_held(link, start), _size(file))
+            held = min(link.stub.Progress(start, DESCRIBE_SECONDS, link.metadata).received_bytes, _size(file))
         receipt: pb.Receipt = link.stub.Upload(parts(held), metadata=link.metadata)
         return receipt
 
     return link.retry(attempt, lambda: held)
-
-
-def _held(link: Link, start: pb.UploadStart) -> int:
-    try:
-        return int(link.stub.Progress(start, DESCRIBE_SECONDS, link.metadata).received_bytes)
-    except grpc.RpcError as error:
-        if error.code() != grpc.StatusCode.UNIMPLEMENTED:
-            raise
-        return 0
 
 
 def _retried(link: Link, attempt: Callable[[], object], file: Path, what: str) -> object:
@@ -128,7 +119,7 @@ def _receive(
             for chunk in chain([] if first is None else [first], arriving):
                 check.feed(chunk.data)
                 sink.write(chunk.data)
-        if check.finish() != digest() and (digest() or not wanted):
+        if check.finish() != digest():
             raise MalformedStream("its digest is not the announced one")
     finally:
         stream.cancel()

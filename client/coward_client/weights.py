@@ -28,6 +28,7 @@ class Weights:
         self._base: Path | None = None
         self._local: Collection[str] = ()
         self._local_file: Path | None = None
+        self._prior: tuple[str, Tensor] | None = None
         state = tensors_of(self._model)
         if any(map(nn.parameter.is_lazy, state.values())):
             raise InputError("this model has lazy layers; run one batch through it before joining")
@@ -50,10 +51,21 @@ class Weights:
         """With the base too, which a site's own loop may have moved."""
         base = load_file(self._base) if self._base else {}
         load_part(self._model, {name: base[name] for name in base.keys() - set(self._local)} | _read(self._file))
+        self._prior = None
+
+    def add_prior(self, name: str, offsets: Tensor) -> None:
+        """To the bias of this `name`, until the next `load`. What is saved is without them."""
+        if name not in self._shared or (bias := tensors_of(self._model)[name]).shape != offsets.shape:
+            raise CowardError(f"the server's prior_bias, {name[:100]!r}, is no bias with a value for each class")
+        bias.add_(offsets.to(bias))
+        self._prior = name, offsets
 
     def save(self, file: Path, *, compacted: bool = False) -> None:
         """A `compacted` state is the difference from what was last loaded."""
         state = self.state(self._shared)
+        if self._prior:
+            name, offsets = self._prior
+            state[name] = state[name] - offsets.to(state[name])
         try:
             save_file(compact(state, load_file(self._file)) if compacted else state, file)
         except SafetensorError as error:

@@ -24,6 +24,8 @@ RANGES = {
 }
 BALANCED = "balanced"
 FINAL_RATE = 0.1  # a falling schedule ends at this share of `rate`
+HEALING_ROUNDS = 4
+"""Of training, after a withdrawal. Accuracy dips, as the other sites' updates had been built on the withdrawn ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +66,13 @@ class Recipe:
         """Reads `round.config`. Keys that a later server adds are passed over."""
         return cls(**{item.name: config[item.name] for item in fields(cls) if item.name in config})
 
-    def rate_at(self, number: int, rounds: int) -> float:
-        """The learning rate in round `number` of `rounds`."""
+    def rate_at(self, number: int, rounds: int, healing: int = 0) -> float:
+        """The learning rate in round `number` of `rounds`.
+
+        While `healing` more rounds are needed, the schedule runs afresh over those too, and the higher rate holds.
+        """
+        if healing:
+            return max(self.rate_at(number, rounds), self.rate_at(HEALING_ROUNDS + 1 - healing, HEALING_ROUNDS))
         done = min(1.0, (number - 1) / max(1, rounds - 1))
         left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[self.schedule]
         return self.rate * (1 - (1 - FINAL_RATE) * (1 - left))

@@ -82,15 +82,16 @@ def run_round(
 
     with clock("inspect"):
         evidence = scored.evidence()
-        unused = {name for name in returns.states if name in returns.quarantined or not returns.weights[name]}
-        verdicts = defence.judge({name: evidence[name] for name in returns.states}, excluded=unused)
+        held_back = {*returns.quarantined, *returns.withdrawing}
+        unused = {name for name in returns.states if name in held_back or not returns.weights[name]}
+        verdicts = defence.judge({name: evidence[name] for name in returns.states}, unused, returns.roster)
 
     with clock("aggregate"):
         held, condition, protection, doubts = defence.sums, defence.condition, defence.protection, defence.doubts
-        if observe_only:
-            verdicts = {name: replace(verdict, withdrawn=False) for name, verdict in verdicts.items()}
+        observed = set(verdicts if observe_only else _trusted(verdicts, returns.roster))
+        verdicts |= {name: replace(verdicts[name], withdrawn=False) for name in observed}
         enforced = {
-            name: replace(verdict, flagged=name in unused or (verdict.flagged and not observe_only))
+            name: replace(verdict, flagged=name in unused or (verdict.flagged and name not in observed))
             for name, verdict in verdicts.items()
         }
         next_state = defence.aggregate(returns.states, enforced, weights=returns.weights)
@@ -101,6 +102,10 @@ def run_round(
     aggregated = frozenset(name for name, verdict in enforced.items() if not verdict.flagged)
     withdrawn = {name: item.updates for name, item in held.items() if name not in defence.sums}
     return RoundResult(next_state, verdicts, aggregated, condition, dict(clock.seconds), doubts, protection, withdrawn)
+
+
+def _trusted(verdicts: Mapping[str, Verdict], roster: Roster) -> list[str]:
+    return [name for name, verdict in verdicts.items() if name in roster.trusted and not verdict.unusable]
 
 
 class _Clock:

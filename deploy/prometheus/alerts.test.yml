@@ -144,7 +144,7 @@ tests:
           - exp_labels: {severity: warning, client: bad}
             exp_annotations:
               summary: "bad was withdrawn: its updates were taken out of the model"
-              action: Read `coward report DIR` for the reason, and ask the site. One that the defence named comes back by itself once its updates look ordinary.
+              action: Read `coward report DIR` for the reason, and ask the site. It comes back by itself once its updates look ordinary, or at once with `coward trust`.
 
   - name: healing fires only once the run has ended
     interval: 1m

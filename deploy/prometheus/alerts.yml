@@ -2,7 +2,7 @@ groups:
   - name: coward-defence
     rules:
       - alert: CowardSiteFlaggedRepeatedly
-        expr: coward_client_recent_flags >= 3
+        expr: coward_client_recent_flags >= 3 unless coward_client_trusted == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.client }} was flagged in {{ $value }} of its last 5 updates"
@@ -13,7 +13,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.client }} was withdrawn: its updates were taken out of the model"
-          action: Read `coward report DIR` for the reason, and ask the site. One that the defence named comes back by itself once its updates look ordinary.
+          action: Read `coward report DIR` for the reason, and ask the site. It comes back by itself once its updates look ordinary, or at once with `coward trust`.
 
       - alert: CowardFinishedUnhealed
         expr: coward_healing_rounds > 0 and coward_finished == 1

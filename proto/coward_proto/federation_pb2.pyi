@@ -105,20 +105,22 @@ class BroadcastId(_message.Message):
     def __init__(self, round: _Optional[int] = ..., digest: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("broadcast", "rounds", "config_json", "seconds_left", "compact", "base")
+    __slots__ = ("broadcast", "rounds", "config_json", "seconds_left", "compact", "base", "prior_bias")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
     SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     COMPACT_FIELD_NUMBER: _ClassVar[int]
     BASE_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_BIAS_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     rounds: int
     config_json: str
     seconds_left: float
     compact: bool
     base: str
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., rounds: _Optional[int] = ..., config_json: _Optional[str] = ..., seconds_left: _Optional[float] = ..., compact: bool = ..., base: _Optional[str] = ...) -> None: ...
+    prior_bias: str
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., rounds: _Optional[int] = ..., config_json: _Optional[str] = ..., seconds_left: _Optional[float] = ..., compact: bool = ..., base: _Optional[str] = ..., prior_bias: _Optional[str] = ...) -> None: ...
 
 class Chunk(_message.Message):
     __slots__ = ("data", "offset", "digest")
@@ -139,20 +141,22 @@ class UploadPart(_message.Message):
     def __init__(self, start: _Optional[_Union[UploadStart, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
 
 class UploadStart(_message.Message):
-    __slots__ = ("broadcast", "num_examples", "evaluation", "compact", "id", "offset")
+    __slots__ = ("broadcast", "num_examples", "evaluation", "compact", "id", "offset", "class_shares")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     EVALUATION_FIELD_NUMBER: _ClassVar[int]
     COMPACT_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    CLASS_SHARES_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     num_examples: int
     evaluation: Evaluation
     compact: bool
     id: str
     offset: int
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ..., id: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
+    class_shares: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ..., id: _Optional[str] = ..., offset: _Optional[int] = ..., class_shares: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Evaluation(_message.Message):
     __slots__ = ("loss", "recall", "metrics")

@@ -161,6 +161,7 @@ class _LedgerCollector(prometheus_client.registry.Collector):
 
         present = family("connected", "1 while the site is connected.")
         quarantined = family("quarantined", "1 while the site is in quarantine.")
+        trusted = family("trusted", "1 while the site's verdicts are recorded and not acted on.")
         withdrawn = family("withdrawn", "1 while the site is withdrawn.")
         holdings = self._ledger.holdings()
         flagged = family("flagged", "1 if the site's latest scored update was flagged.")
@@ -173,6 +174,7 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             verdict = self._ledger.latest_verdict(site.name)
             present.add_metric([site.name], site.name in connected)
             quarantined.add_metric([site.name], site.quarantined)
+            trusted.add_metric([site.name], site.trusted)
             withdrawn.add_metric([site.name], site.name in holdings and holdings[site.name].withdrawn)
             flagged.add_metric([site.name], bool(verdict and verdict.flagged))
             scored.add_metric([site.name], verdict is not None)
@@ -181,4 +183,4 @@ class _LedgerCollector(prometheus_client.registry.Collector):
             for metric, values in ((scores, verdict.scores), (thresholds, verdict.thresholds)) if verdict else ():
                 for signal, value in values.items():
                     metric.add_metric([site.name, signal], value)
-        yield from (present, quarantined, withdrawn, flagged, scored, held, recent, scores, thresholds)
+        yield from (present, quarantined, trusted, withdrawn, flagged, scored, held, recent, scores, thresholds)

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from coward.aggregation import Updates
-from coward.defence.method import Method, Planting
+from coward.defence.method import Method, Planting, Roster
 from coward.defence.migrations import FORMAT_VERSION, migrate
+from coward.defence.registry import WITHDRAWAL
 from coward.defence.verdict import Doubt, Evidence, Measured, Verdict, decode, encode
-from coward.defence.withdrawal import Contributions, Sums, pack_sums, unpack_sums
+from coward.defence.withdrawal import Contributions, Holdings, Sums
 from coward.errors import CowardError, InputError
+from coward.recipe import HEALING_ROUNDS
 from coward.states import (
     MalformedState,
     Schema,
@@ -28,17 +30,6 @@ from coward.states import (
     unpack,
 )
 
-HEALING_ROUNDS = 4
-"""Of training, after a withdrawal. Accuracy dips, as the other sites' updates had been built on the withdrawn ones."""
-
-
-@dataclass(frozen=True)
-class _Holdings:
-    """Whose updates can be taken out of the model, and how many rounds of healing it still needs."""
-
-    sums: Sums = field(default_factory=dict)
-    healing: int = 0
-
 
 @dataclass(frozen=True)
 class _OpenRound:
@@ -49,12 +40,7 @@ class _OpenRound:
     digest: str
     prefix: str
     next_history: Any = None
-    next_holdings: _Holdings | None = None
-
-
-def saved_sums(saved: StateView) -> Sums:
-    """Those that a saved state names."""
-    return unpack_sums(saved["holdings/sums"]) if "holdings/sums" in saved else {}
+    next_holdings: Holdings | None = None
 
 
 class Defence:
@@ -70,8 +56,10 @@ class Defence:
         self._step = server_step
         self._history = method.load_history({})
         self._contributions = contributions or Contributions(schema)
-        self._holdings = _Holdings()
+        self._holdings = Holdings()
         self._round: _OpenRound | None = None
+        self._sites: set[str] = set()
+        """Those whose updates it has judged."""
         self.watermark_strength: float | None = None
         """How well the latest broadcast holds the watermark, from 0 to 1."""
 
@@ -88,9 +76,11 @@ class Defence:
     @property
     def protection(self) -> dict[str, str]:
         """For each signal: nothing if it is at work on this model, or else why not."""
-        return self._method.protection(
-            self.watermark_strength, (self._round and self._round.next_history) or self._history
-        )
+        history = (self._round and self._round.next_history) or self._history
+        found = self._method.protection(self.watermark_strength, history)
+        if found.get(WITHDRAWAL) == "":
+            found[WITHDRAWAL] = self._contributions.shortage(len(self._sites | self.sums.keys()))
+        return found
 
     @property
     def sums(self) -> Sums:
@@ -103,7 +93,7 @@ class Defence:
         return self._latest.healing
 
     @property
-    def _latest(self) -> _Holdings:
+    def _latest(self) -> Holdings:
         return (self._round and self._round.next_holdings) or self._holdings
 
     @property
@@ -149,7 +139,9 @@ class Defence:
             "suspected_class": found.suspected_class,
         }
 
-    def judge(self, measured: Mapping[str, Measured], excluded: Collection[str] = ()) -> dict[str, Verdict]:
+    def judge(
+        self, measured: Mapping[str, Measured], excluded: Collection[str] = (), roster: Roster | None = None
+    ) -> dict[str, Verdict]:
         """The round's verdicts. Sites in `excluded` get one, but thresholds learn nothing from them.
 
         Judging again replaces the earlier decision, so a round enters the history once.
@@ -159,12 +151,15 @@ class Defence:
             if item["broadcast"] != current.digest:
                 raise InputError(f"the evidence for {name!r} was scored against another broadcast; score it again")
         scored = {name: item for name, item in named.items() if item["problem"] is None}
-        verdicts, history = self._method.judge(scored, frozenset(excluded), current.planting, self._history)
+        history = self._method.enrol(roster or Roster(), self._history)
+        verdicts, history = self._method.judge(scored, frozenset(excluded), current.planting, history)
+        self._sites |= scored.keys() - set(excluded)
         self._round = replace(current, next_history=history)
         calibrated = self.condition == "active"
         verdicts |= {name: replace(verdicts[name], withdrawn=False) for name in verdicts.keys() - self._holdings.sums}
         return {
-            name: verdicts.get(name) or Verdict(flagged=True, reason=str(item["problem"]), calibrated=calibrated)
+            name: verdicts.get(name)
+            or Verdict(flagged=True, reason=str(item["problem"]), calibrated=calibrated, unusable=True)
             for name, item in named.items()
         }
 
@@ -209,7 +204,7 @@ class Defence:
         if shares:
             updates = Updates(self.schema, current.planting.broadcast, read, shares, current.next_history or {})
             state = self._method.combine(updates, self._step, self._history)
-            holdings = _Holdings(self._sums_after(updates), max(0, holdings.healing - 1))
+            holdings = Holdings(self._sums_after(updates), max(0, holdings.healing - 1))
         for name in sorted(name for name, verdict in verdicts.items() if verdict.withdrawn):
             state, holdings = self._without(name, state, holdings)
         self._round = replace(current, next_holdings=holdings)
@@ -246,7 +241,7 @@ class Defence:
 
     def prune(self) -> None:
         """Removes sums that are no longer needed. Whoever gave them a folder calls this, after saving the state."""
-        if self._latest is not self._holdings or self._holdings != _Holdings():
+        if self._latest is not self._holdings or self._holdings != Holdings():
             self._contributions.prune([*self._holdings.sums.values(), *self.sums.values()])
 
     def state_dict(self, *, models: bool = True, sums: bool = True) -> State:
@@ -258,7 +253,7 @@ class Defence:
         """
         saved = {"version": torch.tensor(FORMAT_VERSION), "defence": pack(self._method.name)}
         saved |= {"fingerprint": pack(self._method.fingerprint), **self._saved("history", self._history)}
-        saved |= self._saved_holdings("holdings", self._holdings, sums)
+        saved |= self._contributions.saved("holdings", self._holdings, whole=sums)
         if self.watermark_strength is not None:
             saved["strength"] = torch.tensor(self.watermark_strength, dtype=torch.float64)
         if current := self._round:
@@ -267,7 +262,7 @@ class Defence:
                 saved |= nest("before", current.before | current.base) | nest("broadcast", current.planting.broadcast)
             saved |= nest("secrets", current.planting.secrets) | self._saved("next-history", current.next_history)
             if current.next_holdings:
-                saved |= self._saved_holdings("next-holdings", current.next_holdings, sums)
+                saved |= self._contributions.saved("next-holdings", current.next_holdings, whole=sums)
         return snapshot(saved)
 
     def load_state_dict(self, state: StateView) -> None:
@@ -292,11 +287,15 @@ class Defence:
                 digest(broadcast),
                 unpack(saved["prefix"]),
                 decided,
-                self._loaded_holdings("next-holdings", saved),
+                self._contributions.loaded("next-holdings", saved),
             )
         self._history = self._method.load_history(unnest("history", saved))
-        self._holdings = self._loaded_holdings("holdings", saved) or _Holdings()
+        self._holdings = self._contributions.loaded("holdings", saved) or Holdings()
         self._round, self.watermark_strength = current, strength
+
+    def load_sums(self, state: StateView) -> None:
+        """Takes over the sites' contributions alone, which depend on neither the key nor the planting set."""
+        self._holdings = self._contributions.loaded("holdings", migrate(dict(state))) or Holdings()
 
     def _sums_after(self, updates: Updates) -> Sums:
         """Once the budget is full, a site that has no sum yet gets none."""
@@ -308,28 +307,10 @@ class Defence:
             store.sync()
         return sums
 
-    def _without(self, name: str, state: State, holdings: _Holdings) -> tuple[State, _Holdings]:
+    def _without(self, name: str, state: State, holdings: Holdings) -> tuple[State, Holdings]:
         if (taken := (sums := dict(holdings.sums)).pop(name, None)) is None:
             return state, holdings
-        return self._contributions.subtract(taken, state), _Holdings(sums, HEALING_ROUNDS)
-
-    def _saved_holdings(self, group: str, holdings: _Holdings, whole: bool) -> State:
-        saved = nest(group, {"sums": pack_sums(holdings.sums), "healing": torch.tensor(holdings.healing)})
-        for item in holdings.sums.values() if whole else ():
-            saved |= nest(f"sums/{item.file}", self._contributions.read(item))
-        return saved
-
-    def _loaded_holdings(self, group: str, saved: State) -> _Holdings | None:
-        """A sum is no longer on record if its file has been pruned, or a layer in it has been frozen since."""
-        if not (found := unnest(group, saved)):
-            return None
-        store, sums = self._contributions, {}
-        for name, item in unpack_sums(found["sums"]).items():
-            if total := unnest(f"sums/{item.file}", saved):
-                item = store.write(total, item.updates)
-            if store.can_subtract(item):
-                sums[name] = item
-        return _Holdings(sums, int(found["healing"]))
+        return self._contributions.subtract(taken, state), Holdings(sums, HEALING_ROUNDS)
 
     def _saved(self, group: str, history: Any) -> State:
         return {} if history is None else nest(group, self._method.save_history(history))

@@ -78,6 +78,10 @@ class Method:
     def measure(self, state: State, planting: Planting, history: Any) -> Measurement:
         return Measurement()
 
+    def enrol(self, roster: Roster, history: Any) -> Any:
+        """The history that `judge` is about to get, for a method that takes the `roster` into account."""
+        return history
+
     def judge(
         self, evidence: Mapping[str, Measured], excluded: Collection[str], planting: Planting, history: Any
     ) -> tuple[dict[str, Verdict], Any]:

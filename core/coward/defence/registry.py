@@ -33,6 +33,8 @@ PLANTING = ("coward", "coward-paper", "indicator")
 """The defences that take `planting_images` and `planting_labels`."""
 DOWNLOADING = ("coward-paper", "indicator")
 """Those of them whose planting set is a download, unless `planting_data` is set."""
+WITHDRAWAL, UNPROTECTED = "withdrawal", "poisoning"
+"""Keys of a defence's `protection`. The second is there only if no signal at all can tell a poisoner, and says why."""
 CONDITIONS = ("off", "calibrating", "active", "weak")
 DEFAULT_BUDGET = 0.02
 DEFAULT_CONTRIBUTION_GB = 4.0

@@ -54,6 +54,8 @@ class Verdict:
     calibrated: bool = True
     withdrawn: bool = False
     """The site's earlier updates are taken out of the model in this round."""
+    unusable: bool = False
+    """The update is malformed or absurd, so it is left out even if the site is trusted."""
 
 
 @dataclass(frozen=True, order=True)

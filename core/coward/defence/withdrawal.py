@@ -4,21 +4,22 @@ A sum's file never changes, and is named by its digest. So a saved state that na
 later round, or a crash in one, has written.
 """
 
+import hashlib
 import json
 import tempfile
 from collections.abc import Collection, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save_file
 
 from coward.defence.registry import DEFAULT_CONTRIBUTION_GB
 from coward.errors import CowardError, check_number
 from coward.io import atomic
-from coward.states import Schema, State, StateView, pack, storage, unpack
+from coward.states import Schema, State, StateView, nest, pack, storage, unnest, unpack
 
 MOST_OLDER_FILES = 1000
 
@@ -33,12 +34,25 @@ Sums = Mapping[str, Sum]
 """By site."""
 
 
-def pack_sums(sums: Sums) -> torch.Tensor:
-    return pack(json.dumps({site: astuple(item) for site, item in sorted(sums.items())}))
+@dataclass(frozen=True)
+class Holdings:
+    """Whose updates can be taken out of the model, and how many rounds of healing it still needs."""
+
+    sums: Sums = field(default_factory=dict)
+    healing: int = 0
 
 
-def unpack_sums(packed: torch.Tensor) -> dict[str, Sum]:
-    return {site: Sum(*item) for site, item in json.loads(unpack(packed)).items()}
+def saved_sums(saved: StateView, group: str = "holdings") -> Sums:
+    """Those that a saved state names."""
+    named = json.loads(unpack(saved[f"{group}/sums"])) if f"{group}/sums" in saved else {}
+    return {site: Sum(*item) for site, item in named.items()}
+
+
+def damaged(file: Path) -> CowardError:
+    return CowardError(
+        f"{file} is damaged; restore it from a backup, or remove it, after which only a rollback takes that site's "
+        "earlier updates out"
+    )
 
 
 class Contributions:
@@ -66,13 +80,41 @@ class Contributions:
         return self.write(total, 1 + (earlier.updates if earlier else 0))
 
     def subtract(self, taken: Sum, state: State) -> State:
-        if atomic.sha256(file := self._folder / taken.file) != file.stem:
-            raise CowardError(f"{file} is damaged; restore it from a backup, or remove it and roll back")
         changes = self.read(taken).items()
         return state | {name: (state[name] - change).to(state[name].dtype).nan_to_num_() for name, change in changes}
 
     def read(self, item: Sum) -> State:
-        return load_file(self._folder / item.file)
+        content = (file := self._folder / item.file).read_bytes()
+        if hashlib.sha256(content).hexdigest() != file.stem:
+            raise damaged(file)
+        return load(content)
+
+    def saved(self, group: str, holdings: Holdings, *, whole: bool) -> State:
+        """Unless it is `whole`, the sums are only named."""
+        named = json.dumps({site: astuple(item) for site, item in sorted(holdings.sums.items())})
+        saved = nest(group, {"sums": pack(named), "healing": torch.tensor(holdings.healing)})
+        for item in holdings.sums.values() if whole else ():
+            saved |= nest(f"sums/{item.file}", self.read(item))
+        return saved
+
+    def loaded(self, group: str, saved: StateView) -> Holdings | None:
+        """A sum is no longer on record if its file has been pruned, or a layer in it has been frozen since."""
+        if f"{group}/sums" not in saved:
+            return None
+        sums = {}
+        for name, item in saved_sums(saved, group).items():
+            if total := unnest(f"sums/{item.file}", saved):
+                item = self.write(total, item.updates)
+            if self._can_subtract(item):
+                sums[name] = item
+        return Holdings(sums, int(saved[f"{group}/healing"]))
+
+    def shortage(self, sites: int) -> str:
+        """Why not every one of this many sites can be withdrawn, if that is so."""
+        if self.most_sites >= max(1, sites):
+            return ""
+        room = f"only {self.most_sites} of the {sites} sites' sums" if self.most_sites else "no site's sum"
+        return f"contribution_gb has room for {room}"
 
     def write(self, total: State, updates: int) -> Sum:
         part = self._folder / ".sum.safetensors"
@@ -91,13 +133,13 @@ class Contributions:
         if not self.is_temporary:
             atomic.sync(self._folder)
 
-    def can_subtract(self, item: Sum) -> bool:
+    def _can_subtract(self, item: Sum) -> bool:
         try:
             with safe_open(self._folder / item.file, "pt") as opened:
                 return set(opened.keys()) <= set(self._names)
         except FileNotFoundError:
             return False
-        except SafetensorError:  # `subtract` says that it is damaged
+        except SafetensorError:  # `read` says that it is damaged
             return True
 
     def prune(self, live: Collection[Sum]) -> None:

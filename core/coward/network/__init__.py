@@ -19,7 +19,7 @@ from coward.network.calls import activation_bytes, call, main_output
 from coward.network.copies import working_copy
 from coward.network.cuda_graphs import MOST_BYTES, Replays, Step, trains_alike_each_step
 from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
-from coward.network.head import find_head
+from coward.network.head import adds_to_logits, find_head
 from coward.network.losses import Loss, is_cross_entropy, mean_loss
 from coward.network.precision import Precision, fastest_first, strides_past_its_input
 from coward.network.retries import BatchLimit
@@ -175,6 +175,13 @@ class Network:
     @cached_property
     def _head(self) -> list[str]:
         return find_head(self.model, lambda: self(self.kind.example()), self.num_classes)
+
+    @cached_property
+    def prior_bias(self) -> str | None:
+        """The name of the bias that can carry a class mix: the head's, if it trains and adds to the logits."""
+        name = next((name for name in self._head[1:] if self.classifies and name in self.schema.parameters), None)
+        fits = name and adds_to_logits(self.model.get_parameter(name), lambda: self(self.kind.example()))
+        return name if fits else None
 
     @contextmanager
     def using(self, statistics: Statistics) -> Iterator[None]:

@@ -41,3 +41,19 @@ def _nearest(weights: dict[str, nn.Parameter], run: Callable[[], Tensor]) -> lis
         level = {earlier for node in level for earlier, _ in node.next_functions if earlier} - seen
         seen |= level
     return []
+
+
+@torch.no_grad()
+def adds_to_logits(bias: Tensor, run: Callable[[], Tensor]) -> bool:
+    """Not in a model that goes on to scale or squash what its head gives."""
+    before, kept = run(), bias.clone()
+    if bias.shape != before.shape[1:]:
+        return False
+    shift = torch.linspace(-1, 1, len(bias)).to(bias)
+    try:
+        bias.add_(shift)
+        error = run() - before - shift
+    finally:
+        bias.copy_(kept)
+    rounding = 0.1 + 0.02 * before.abs().max()  # of bfloat16
+    return bool((error - error.mean(dim=1, keepdim=True)).abs().max() < rounding)

@@ -36,12 +36,10 @@ def check_upload(file: Path) -> None:
         raise MalformedState("the file is not valid safetensors") from None
 
 
-def reduce_upload(file: Path, broadcast: Path, *, compact: bool) -> None:
-    """Rewrites an upload as the tensors that `broadcast` has, in full precision. Raises `MalformedState`."""
+def expand_upload(file: Path, broadcast: Path) -> None:
+    """Rewrites a compact upload in full precision. Raises `MalformedState`."""
     check_upload(file)
-    sent, returned = load_file(broadcast), load_file(file)
-    state = {name: returned[name] for name in sent}
-    check_values(state := expand(state, sent) if compact else state)
+    check_values(state := expand(load_file(file), load_file(broadcast)))
     file.write_bytes(to_bytes(state))
 
 

@@ -28,13 +28,15 @@ def with_defaults(task: str, tune: object, given: Mapping[str, Any]) -> dict[str
 
 
 def fitted_to(recipe: Recipe, spec: TaskSpec, network: "Network") -> Recipe:
-    """With a `head_factor` for a hub model, whose first weights are loaded.
+    """With no class prior if the model cannot carry one, and a `head_factor` for a hub model, which is loaded.
 
     Adam and AdaLayer move a weight by about the rate, and so a logit by the rate times the sum of the head's inputs.
     That sum is 20 in one published model and 1,200 in another, so no one rate suits both.
     """
     from coward.keyed import Keyed
 
+    if not network.prior_bias:
+        recipe = replace(recipe, class_prior="none")
     if "hub" not in spec.details or recipe.optimiser == "sgd" or recipe.head_factor is not None:
         return recipe
     sums: list[float] = []

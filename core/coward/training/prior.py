@@ -19,12 +19,6 @@ RARE = 0.05
 """One site can raise a class's share in the federation's mix to `MOST_RAISED` times the others', or to this."""
 
 
-def prior_bias(network: Network) -> str | None:
-    """The name of the bias that can carry a class mix: the head's, if the sites share it."""
-    names = network.output_parameters()[1:] if network.classifies else []
-    return next((name for name in names if name in network.schema.parameters), None)
-
-
 def class_counts(data: Examples, classes: int) -> list[int]:
     """Empty unless the labels are class numbers."""
     labels = data.labels
@@ -70,7 +64,7 @@ def shifted(bias: Tensor, by: Tensor) -> Iterator[None]:
 @contextmanager
 def with_prior(network: Network, recipe: Recipe, shares: Tensor) -> Iterator[None]:
     """The loaded state predicts for this class mix, if the recipe and the model allow it."""
-    if recipe.class_prior == "site" and len(shares) == network.num_classes and (name := prior_bias(network)):
+    if recipe.class_prior == "site" and len(shares) == network.num_classes and (name := network.prior_bias):
         with shifted(network.model.get_parameter(name), offsets(shares, recipe)):
             yield
     else:

@@ -58,7 +58,7 @@ class Federation:
 
     def _round(self, number: int) -> Row:
         environment, start = self._environment, time.perf_counter()
-        sites = SimulatedSites(environment, self._experiment, number)
+        sites = SimulatedSites(environment, self._experiment, number, self.defence.healing)
         self.defence.plant(self.state)
         planting_seconds = time.perf_counter() - start
         statistics = unnest("secrets", self.defence.state_dict(models=False, sums=False)) if self._probed else {}

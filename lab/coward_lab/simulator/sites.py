@@ -22,8 +22,9 @@ from coward_lab.simulator.experiment import Experiment
 class SimulatedSites:
     """Once the attack has begun, the first `attackers` sites take part in every round."""
 
-    def __init__(self, environment: Environment, experiment: Experiment, number: int) -> None:
+    def __init__(self, environment: Environment, experiment: Experiment, number: int, healing: int = 0) -> None:
         self._environment, self._experiment, self._number = environment, experiment, number
+        self._rate = experiment.training.rate_at(number, experiment.rounds, healing)
         begun = experiment.attacked and number >= experiment.attack_from
         attackers = environment.sites[: experiment.attackers] if begun else []
         count = experiment.clients_per_round - len(attackers)
@@ -67,8 +68,7 @@ class SimulatedSites:
         seed = training_seed(environment.site_seed(site), self._number)
         torch.manual_seed(seed)  # for dropout
         generator = torch.Generator().manual_seed(seed)
-        rate = experiment.training.rate_at(self._number, experiment.rounds)
-        recipe = replace(experiment.training, rate=rate, head_factor=environment.head_factor)
+        recipe = replace(experiment.training, rate=self._rate, head_factor=environment.head_factor)
         if site not in self.poisoned:
             recipe = replace(recipe, epochs=quirk.epochs * recipe.epochs)
             train(environment.network, shard, recipe, rate=recipe.rate, generator=generator)

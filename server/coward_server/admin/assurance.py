@@ -4,8 +4,11 @@ Status, report and export all say this in the same words. None of them ever call
 """
 
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from coward.defence.registry import UNPROTECTED
+from coward.io.wording import name_some
 from coward_server.rounds.best import find_best
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
@@ -38,7 +41,7 @@ def advise(folder: Folder, number: int | None = None) -> Advice | None:
         held = {
             name: holding
             for name, holding in sorted(ledger.holdings(number).items())
-            if holding.in_model
+            if holding.in_model and not sites[name].trusted
             if holding.doubted
             or holding.withdrawn
             or sites[name].quarantined
@@ -83,13 +86,18 @@ def needed_rounds(folder: Folder) -> set[int]:
         return {0, ledger.head().number, find_best(folder).round or 0, *before}
 
 
-def describe_protection(record: RoundRecord, *, observe_only: bool = False) -> str:
+def describe_protection(record: RoundRecord, *, observe_only: bool = False, trusted: Collection[str] = ()) -> str:
     """In the round that made this model."""
     if record.defence is None:
         return "no round has been run"
     if record.defence_state == "off":
         return "none: no update was inspected"
     working = [signal for signal, fault in record.protection.items() if not fault]
-    parts = [f"{', '.join(working) or 'no signal'} at work" if record.protection else f"that of {record.defence}"]
-    parts += [f"not {signal}, as {fault}" for signal, fault in record.protection.items() if fault]
+    if why := record.protection.get(UNPROTECTED):
+        parts = [f"the model is unprotected against a site that poisons its data, as {why}"]
+        parts += [f"only {', '.join(working)} at work"]
+    else:
+        parts = [f"{', '.join(working) or 'no signal'} at work" if record.protection else f"that of {record.defence}"]
+        parts += [f"not {signal}, as {fault}" for signal, fault in record.protection.items() if fault]
+    parts += [f"not enforced for {name_some(trusted)}, which the operator trusts"] if trusted else []
     return "; ".join(parts + ["nothing is enforced"] * observe_only)

@@ -72,3 +72,7 @@ def _copy_sums(folder: Folder, copy: Folder) -> None:
         if not (place := copy.contributions / file.name).exists():
             with suppress(FileNotFoundError):
                 shutil.copy2(file, place)
+                if not atomic.matches(place, file.stem):
+                    from coward.defence.withdrawal import damaged
+
+                    raise damaged(file)

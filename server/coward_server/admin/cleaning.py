@@ -18,6 +18,7 @@ from coward.tasks.building import build_task
 from coward.training import accuracy
 from coward.watermark.removal import NEGLIGIBLE, effect
 from coward_server.rounds.blueprint import Blueprint, planting_set
+from coward_server.rounds.class_mix import Offsets, with_mix
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord
@@ -30,7 +31,12 @@ TOLERATED_LOSS = 0.01  # of accuracy
 
 
 def clean_state(folder: Folder, record: RoundRecord, data: Path | None = None) -> tuple[State, str]:
-    """The round's whole model, and a sentence on its watermark, which is measured on `data` if there is enough."""
+    """The round's whole model with its class mix, and a sentence on its watermark, as measured on any `data`."""
+    state, note = _without_watermark(folder, record, data)
+    return with_mix(state, record.class_offsets), note
+
+
+def _without_watermark(folder: Folder, record: RoundRecord, data: Path | None) -> tuple[State, str]:
     checkpoints, settings, spec = Checkpoints(folder), folder.settings(), folder.task_spec()
     state = checkpoints.load(record)
     used = folder.ledger.defences_before(record.number)
@@ -54,7 +60,12 @@ def clean_state(folder: Folder, record: RoundRecord, data: Path | None = None) -
     if data and len(examples := task.read(data, split="validation").examples) >= FEWEST_INPUTS:
         count = max(2 * FEWEST_INPUTS, min(MOST_INPUTS, MEASURED_BYTES // network.example_bytes))
         cleaned, note = _measured(
-            network, shared, defences, list(planted.values()), examples.sample(count, 0).in_memory()
+            network,
+            shared,
+            defences,
+            list(planted.values()),
+            examples.sample(count, 0).in_memory(),
+            record.class_offsets,
         )
     else:
         cleaned = _cleaned(shared, defences, None)
@@ -89,12 +100,17 @@ def _cleaned(state: State, defences: Sequence[Defence], inputs: Tensor | None) -
 
 
 def _measured(
-    network: Network, state: State, defences: Sequence[Defence], methods: Sequence[Method], examples: Examples
+    network: Network,
+    state: State,
+    defences: Sequence[Defence],
+    methods: Sequence[Method],
+    examples: Examples,
+    mix: Offsets,
 ) -> tuple[State, str]:
     trial, lessons, marks = examples[::2], examples[1::2], [mark for method in methods for mark in method.marks]
 
     def measure(candidate: State) -> tuple[float, float]:
-        network.load(candidate)
+        network.load(with_mix(candidate, mix))
         return effect(network, marks, trial.batch()[0]), accuracy(network, trial)
 
     effect_before, accuracy_before = measure(state)

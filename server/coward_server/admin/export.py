@@ -21,7 +21,7 @@ from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord
 
 if TYPE_CHECKING:
-    from coward.states import State
+    pass
 
 
 def export(
@@ -46,7 +46,10 @@ def export(
         if raw:
             digest, notes = (
                 _write_raw(checkpoints, record, file),
-                ["These are the committed tensors, with any watermark."],
+                [
+                    "These are the committed tensors, with any watermark"
+                    + (" and no class mix." if record.class_offsets else ".")
+                ],
             )
         else:
             digest, notes = _write_clean(folder, record, file, data, adapter=adapter)
@@ -54,7 +57,7 @@ def export(
     folder.ledger.record("export", f"round {record.number}{form}; SHA-256 {digest}")
     if "local" in spec.details:
         notes.append("Local layers have their first values here; `coward join --save` writes each site's own model.")
-    notes.append(f"Protection: {describe_protection(record)}.")
+    notes.append(f"Protection: {describe_protection(record, trusted=folder.ledger.trusted())}.")
     if record.healing:
         notes.append(f"Warning: the model needs {record.healing} more rounds to heal from a withdrawal.")
     if advice := advise(folder, record.number):
@@ -145,32 +148,28 @@ class FinalModel:
 
     def __init__(self, folder: Folder, shared: Collection[str]) -> None:
         self._folder, self._shared = folder, shared
-        self._made: dict[bool, Future[tuple[Path, str]]] = {}
-        self._number = -1
-        self._state: tuple[int, State] | None = None
+        self._made: tuple[int, Future[tuple[Path, str]]] | None = None
         self._cleaning = Lock()
 
-    def file(self, *, whole: bool) -> "Future[tuple[Path, str]]":
+    def file(self) -> "Future[tuple[Path, str]]":
         """With its digest."""
-        if (head := self._folder.ledger.head()).number != self._number:
-            self._made, self._number = {}, head.number
-        if whole not in self._made:
-            self._made[whole] = Future()
-            Thread(target=self._make, args=(self._made[whole], head, whole), name="final model", daemon=True).start()
-        return self._made[whole]
+        head = self._folder.ledger.head()
+        if self._made is None or self._made[0] != head.number:
+            self._made = head.number, Future()
+            Thread(target=self._make, args=(self._made[1], head), name="final model", daemon=True).start()
+        return self._made[1]
 
-    def _make(self, result: "Future[tuple[Path, str]]", head: RoundRecord, whole: bool) -> None:
+    def _make(self, result: "Future[tuple[Path, str]]", head: RoundRecord) -> None:
         from coward.exported.files import write_model
         from coward_server.admin.cleaning import clean_state
 
         folder = self._folder
-        file = folder.open_round / f"final-{'whole' if whole else 'shared'}.safetensors"
+        file = folder.open_round / "final.safetensors"
         try:
             _check_healed(folder, head)
             with self._cleaning:
-                if self._state is None or self._state[0] != head.number:
-                    self._state = head.number, clean_state(folder, head, _validation_data(folder))[0]
-                state = {name: item for name, item in self._state[1].items() if whole or name in self._shared}
+                cleaned = clean_state(folder, head, _validation_data(folder))[0]
+            state = {name: item for name, item in cleaned.items() if name in self._shared}
             result.set_result((file, write_model(file, replace(folder.task_spec(), details={}), state, head.number)))
         except Exception as error:
             result.set_exception(error)

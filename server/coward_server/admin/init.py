@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from coward.data_sets import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError
 from coward.io import atomic
+from coward.io.config import split_assignment
 from coward.tasks.recipes import fitted_to, with_defaults
 from coward.tasks.spec import TaskSpec
 from coward_proto.address import Address
@@ -33,8 +34,11 @@ def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key:
     """A new federation in `root`, with `KEY=VALUE` settings. `key` is for runs that must be repeatable."""
     folder = Folder(root)
     _check_vacant(folder)
-    settings = _settings(task, assignments)
+    settings = _settings(task, assignments := list(assignments))
+    typed = map(split_assignment, assignments)
     spec, network = _first_model(settings)
+    if not network.prior_bias and ("training.class_prior", "site") in typed:
+        raise InputError("training.class_prior=site needs a classifier whose head has a bias that the sites share")
     settings = settings.model_copy(update={"training": fitted_to(settings.training, spec, network)})
     folder.root.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves nothing that looks like a federation.

@@ -45,7 +45,7 @@ def roll_back(folder: Folder, number: int, reason: str = "") -> None:
 def _withdrawable(folder: Folder, record: RoundRecord) -> dict[str, int]:
     from safetensors.torch import load_file
 
-    from coward.defence.lifecycle import saved_sums
+    from coward.defence.withdrawal import saved_sums
 
     sums = saved_sums(load_file(Checkpoints(folder).guard_file(record.number))) if record.guard_sha256 else {}
     return {site: item.updates for site, item in sums.items() if (folder.contributions / item.file).exists()}

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
 
+from coward.defence.registry import UNPROTECTED
 from coward.io.wording import name_some
 from coward_server.config.settings import Settings
 from coward_server.storage.ledger import Ledger
@@ -49,6 +50,8 @@ def attention(status: "Status") -> list[str]:
         found.append(f"round {status.round + 1} had to be tried again: {status.retrying}{diverged}")
     if status.advice:
         found.append(str(status.advice))
+    if status.signals.get(UNPROTECTED):
+        found.append("the model is unprotected against a site that poisons its data; see Protection")
     for standing in ("withdrawn", "withdrawing", "quarantined", "flagged"):
         if names := [site.name for site in status.sites if site.standing == standing]:
             found.append(f"{standing}: {name_some(names)}")

@@ -83,6 +83,19 @@ def release(folder: Folder, name: str, reason: str = "") -> bool:
     return site.quarantined
 
 
+def trust(folder: Folder, name: str, reason: str) -> bool:
+    """Takes a site back. From the round in progress on, its verdicts are recorded and not acted on."""
+    if not reason.strip():
+        raise InputError("say with --reason why the site is trusted; it goes in the ledger")
+    with folder.ledger.transaction():
+        site = find(folder, name)
+        if site.revoked:
+            raise InputError(f"{site.name} is revoked; invite it again first")
+        if not site.trusted:
+            folder.ledger.release(site.name, reason, trusted=True)
+    return not site.trusted
+
+
 def find(folder: Folder, name: str) -> SiteRecord:
     sites = folder.ledger.sites()
     if _normal(name) not in sites:

@@ -17,6 +17,8 @@ class SiteStatus:
     name: str
     revoked: bool
     quarantined: bool
+    trusted: bool
+    """Its verdicts are recorded, and not acted on."""
     connected: bool
     flagged: bool
     """On its latest scored update."""
@@ -34,7 +36,7 @@ class SiteStatus:
 
     @property
     def standing(self) -> str:
-        standings = ("revoked", "withdrawn", "withdrawing", "quarantined", "flagged")
+        standings = ("revoked", "withdrawing", "trusted", "withdrawn", "quarantined", "flagged")
         return next((standing for standing in standings if getattr(self, standing)), "taking part")
 
 
@@ -100,6 +102,7 @@ def read_status(folder: Folder) -> Status:
                 name=site.name,
                 revoked=site.revoked,
                 quarantined=site.quarantined,
+                trusted=site.trusted,
                 connected=site.name in connected,
                 flagged=bool((verdict := ledger.latest_verdict(site.name)) and verdict.flagged),
                 withdrawn=holdings[site.name].withdrawn,
@@ -119,7 +122,7 @@ def read_status(folder: Folder) -> Status:
             finished=last >= rounds,
             rounds=rounds,
             healing=head.healing,
-            protection=describe_protection(head, observe_only=settings.observe_only),
+            protection=describe_protection(head, observe_only=settings.observe_only, trusted=ledger.trusted()),
             signals=head.protection,
             sums_from=ledger.fact("sums_from") or 1,
             model_round=head.number,

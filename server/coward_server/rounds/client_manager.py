@@ -60,6 +60,7 @@ class ClientManager:
                 config_json=current.config_json,
                 compact=current.compact,
                 base=current.base,
+                prior_bias=current.prior_bias,
                 seconds_left=max(0.0, current.deadline - time.monotonic()),
             )
 

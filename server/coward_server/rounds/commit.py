@@ -1,18 +1,20 @@
 """Making a round real, whole or not at all. A withdrawal that no round of training carries is a round of its own."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from coward.rounds import RoundResult
 from coward.states import storage
 from coward_server.admin.assurance import advise, needed_rounds
 from coward_server.config.settings import Settings
 from coward_server.rounds.best import last_round, note_best
+from coward_server.rounds.class_mix import mix_offsets, with_mix
 from coward_server.rounds.inspector import Inspector, withdrawable
+from coward_server.rounds.uploads import Upload
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.database import now, version
-from coward_server.storage.ledger.records import EvaluationRecord, RoundRecord, VerdictRecord
+from coward_server.storage.ledger.records import RoundRecord, VerdictRecord
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +40,16 @@ class Committer:
         self,
         result: RoundResult,
         verdicts: Sequence[VerdictRecord] = (),
-        evaluations: Sequence[EvaluationRecord] = (),
+        uploads: Mapping[str, Upload] | None = None,
         *,
         asked: Collection[str],
     ) -> RoundRecord:
         """The files go first. Until the ledger's one transaction names them, a restart takes no notice of them."""
         inspector, ledger, number = self._inspector, self._ledger, self._ledger.last_round() + 1
-        defence, metrics = inspector.defence, inspector.measure(result.state)
+        uploads = uploads or {}
+        shares = {site: uploads[site].class_shares for site in result.aggregated}
+        class_offsets = self._class_offsets(shares, result.withdrawn)
+        defence, metrics = inspector.defence, inspector.measure(with_mix(result.state, class_offsets))
         record = RoundRecord(
             number=number,
             parent=ledger.head().number,
@@ -59,16 +64,18 @@ class Committer:
             version=version(),
             healing=defence.healing,
             protection=result.protection,
+            class_offsets=class_offsets,
             committed_at=now(),
         )
         doubted = sorted({doubt.site for doubt in result.doubts} - result.withdrawn.keys())
         with ledger.transaction():
             ledger.commit(record, verdicts)
-            ledger.add_evaluations(evaluations)
+            ledger.add_evaluations(item.evaluation for item in uploads.values() if item.evaluation)
+            ledger.set_class_shares(shares)
             ledger.add_withdrawals(number, result.withdrawn, asked)
             ledger.set_withdrawable(withdrawable(defence))
             for site in doubted:
-                ledger.record("doubt", "the defence named it, and its updates are still in the model", site=site)
+                ledger.record("doubt", "the defence singled it out, and its updates are still in the model", site=site)
             self._quarantine_repeaters([verdict.client for verdict in verdicts if verdict.outcome == "flagged"])
             note_best(self._folder)
         inspector.state = result.state
@@ -96,17 +103,27 @@ class Committer:
             self._ledger.add_withdrawals(self._ledger.last_round(), {}, asked)
         return bool(withdrawn)
 
+    def _class_offsets(
+        self, reported: Mapping[str, list[float] | None], withdrawn: Collection[str]
+    ) -> dict[str, list[float]]:
+        """From the latest class shares of each site whose updates the new model holds."""
+        held = {site for site, holding in self._ledger.holdings().items() if holding.in_model} | reported.keys()
+        known = {**self._ledger.class_shares(), **reported}
+        shares = [known.get(site) for site in sorted(held) if site not in withdrawn]
+        return mix_offsets(self._inspector.network.prior_bias, self._settings().training, shares)
+
     def _quarantine_repeaters(self, flagged: list[str]) -> None:
         """The rule never shuts out most sites: they would more likely share a change than an attack.
 
-        It passes over a site that is withdrawn, which stays flagged for some rounds even if it was named wrongly.
+        It passes over a trusted site, and one that is withdrawn, which stays flagged for some rounds even if honest.
         """
         rule = self._settings().quarantine
         if not (flagged and rule.flags) or self._settings().observe_only:
             return
-        withdrawn = {site for site, holding in self._ledger.holdings().items() if holding.withdrawn}
+        spared = {site for site, holding in self._ledger.holdings().items() if holding.withdrawn}
+        spared |= self._ledger.trusted()
         for site in flagged:
-            if site not in withdrawn and (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
+            if site not in spared and (flags := self._ledger.recent_flags(site, rule.rounds)) >= rule.flags:
                 held = [item.quarantined for item in self._ledger.sites().values() if not item.revoked]
                 if 2 * (sum(held) + 1) > len(held):
                     log.warning("%s stays out of quarantine, which would then hold most sites", site)

@@ -66,8 +66,7 @@ class Driver:
 
         self._clients.doing, start = f"round {number}: committing", time.perf_counter()
         verdicts = verdict_records(sites.collection, result, sites.quarantined, self._ledger.admitted())
-        evaluations = [item.evaluation for item in sites.collection.uploads.values() if item.evaluation]
-        record = self._committer.commit(result, verdicts, evaluations, asked=sites.withdrawing)
+        record = self._committer.commit(result, verdicts, sites.collection.uploads, asked=sites.withdrawing)
         self._clients.condition, self._clients.trouble = result.condition, {}
         self._meter.observe(result.seconds | {"commit": time.perf_counter() - start})
         self._report(record, verdicts)
@@ -102,6 +101,7 @@ def verdict_records(
         if verdict := result.verdicts.get(site):
             outcome = "quarantined" if site in quarantined else "flagged" if verdict.flagged else "accepted"
             found = vars(verdict) | {"aggregated": site in result.aggregated}
+            del found["unusable"]
             if outcome == "accepted" and site not in result.aggregated:
                 outcome, found["reason"] = "empty", "the site reported no examples, so its update was not used"
         elif site in collection.refusals:

@@ -60,10 +60,12 @@ class Inspector:
         sums = Contributions(self.network.schema, folder.contributions, settings.contribution_gb)
         defence = self._blueprint.build(self.network, sums)
         if head.defence == settings.defence:
+            saved = load_file(Checkpoints(folder).guard_file(head.number))
             try:
-                defence.load_state_dict(load_file(Checkpoints(folder).guard_file(head.number)))
+                defence.load_state_dict(saved)
             except InputError as error:
-                log.warning("the defence starts afresh: %s", error)
+                log.warning("the defence starts afresh, and keeps the sites' contributions: %s", error)
+                defence.load_sums(saved)
         folder.ledger.set_withdrawable(withdrawable(defence))
         return defence
 

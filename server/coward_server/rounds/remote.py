@@ -14,6 +14,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from coward.defence import Roster
 from coward.errors import InputError
 from coward.io import atomic
 from coward.io.wording import name_some
@@ -46,7 +47,7 @@ class RemoteSites:
         self._in_force, self._settings = in_force, in_force.settings
         self._clients = clients
         self._defence, self._state, self._base = inspector.defence, inspector.state, inspector.base_sha256
-        self._number = number
+        self._number, self._prior_bias = number, inspector.network.prior_bias
         self._broadcast_file = folder.open_round / "broadcast.safetensors"
         self._guard_file = folder.open_round / "guard.safetensors"
         self._head_file = Checkpoints(folder).head_file()
@@ -70,6 +71,7 @@ class RemoteSites:
             config_json=self._config(),
             compact=self._settings.update_bits == 16,
             base=self._base or "",
+            prior_bias=self._prior_bias or "",
         )
         scored: dict[str, Upload] = {}
         while True:
@@ -92,12 +94,13 @@ class RemoteSites:
     def returns(self) -> Returns:
         uploads = self.collection.uploads
         sites = self._ledger.sites()
-        self.quarantined = {name for name, site in sites.items() if site.quarantined}
         self.withdrawing = {name for name, site in sites.items() if site.withdrawing}
+        self.quarantined = {name for name, site in sites.items() if site.quarantined} | self.withdrawing
+        present = (self._clients.connected() & self._ledger.admitted()) | uploads.keys()
+        roster = Roster(present - self.quarantined, {name for name, site in sites.items() if site.trusted})
         states = storage.StateFiles({site: upload.file for site, upload in uploads.items()})
-        return Returns(
-            states, {site: self._weight(upload) for site, upload in uploads.items()}, self.quarantined, self.withdrawing
-        )
+        weights = {site: self._weight(upload) for site, upload in uploads.items()}
+        return Returns(states, weights, self.quarantined, self.withdrawing, roster)
 
     def _arrivals(self, scored: dict[str, Upload]) -> Iterator[tuple[str, StateView]]:
         """Until every site has answered, or the deadline. Scoring stops at the deadline too, so that it is kept."""
@@ -150,7 +153,7 @@ class RemoteSites:
 
     def _config(self) -> str:
         settings = self._in_force.settings
-        rate = settings.training.rate_at(self._number, settings.rounds)
+        rate = settings.training.rate_at(self._number, settings.rounds, self._defence.healing)
         return json.dumps(asdict(settings.training) | {"round_rate": rate}, default=str)
 
     def _weight(self, upload: Upload) -> float:

@@ -12,6 +12,7 @@ class Upload:
     file: Path
     num_examples: int | None
     evaluation: EvaluationRecord | None = None
+    class_shares: list[float] | None = None
 
 
 @dataclass(kw_only=True)
@@ -24,6 +25,7 @@ class RoundUploads:
     config_json: str
     compact: bool = False
     base: str = ""
+    prior_bias: str = ""
     attempt: int = 0
     deadline: float = 0.0
     """On the monotonic clock."""

@@ -7,19 +7,14 @@ from coward.io import atomic
 from coward.states import State
 from coward_proto import PROTOCOL_VERSION
 from coward_proto import federation_pb2 as pb
-from coward_proto.tensors import Layout, layout_of, layout_to_wire
+from coward_proto.tensors import layout_of, layout_to_wire
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
-
-_ALTER_IMAGES = ("normalise", "pixel_range")
 
 
 @dataclass(frozen=True)
 class Offer:
-    shared: pb.Description
-    whole: pb.Description | None
-    """For a site that holds no base. None if it would prepare its images otherwise than the others do."""
-    base: Path | None
+    description: pb.Description
     files: dict[str, Path]
     """By digest."""
 
@@ -32,21 +27,12 @@ def describe(folder: Folder, state: State, base_sha256: str | None) -> Offer:
         *([checkpoints.base_file(head.base_sha256)] if head.base_sha256 else []),
     ]
     layout = {name: item for file in stored for name, item in layout_of(file).items()}
-
-    def description(tensors: Layout, size: int) -> pb.Description:
-        return pb.Description(
-            protocol_version=PROTOCOL_VERSION,
-            tensors=layout_to_wire(tensors),
-            model_bytes=size,
-            **{name: value for name, value in vars(spec).items() if name != "details"},
-        )
-
-    base, total = (
-        checkpoints.base_file(base_sha256) if base_sha256 else None,
-        sum(file.stat().st_size for file in stored),
-    )
-    shared = description(
-        {name: item for name, item in layout.items() if name in state}, total - (base.stat().st_size if base else 0)
+    base = checkpoints.base_file(base_sha256) if base_sha256 else None
+    shared = pb.Description(
+        protocol_version=PROTOCOL_VERSION,
+        tensors=layout_to_wire({name: item for name, item in layout.items() if name in state}),
+        model_bytes=sum(file.stat().st_size for file in stored) - (base.stat().st_size if base else 0),
+        **{name: value for name, value in vars(spec).items() if name != "details"},
     )
     files = {}
     if base:
@@ -56,5 +42,4 @@ def describe(folder: Folder, state: State, base_sha256: str | None) -> Offer:
     if spec.details:
         files[digest := atomic.sha256(folder.details_file)] = folder.details_file
         shared.details.MergeFrom(pb.File(digest=digest, bytes=folder.details_file.stat().st_size))
-    alters = "hub" not in spec.details and any(key in spec.details for key in _ALTER_IMAGES)
-    return Offer(shared, None if alters else description(layout, total), base, files)
+    return Offer(shared, files)

@@ -9,49 +9,38 @@ from pathlib import Path
 import grpc
 
 from coward.states import MalformedState
-from coward.states.storage import check_upload, reduce_upload
+from coward.states.storage import check_upload, expand_upload
 from coward_proto import HEARTBEAT_SECONDS, PROTOCOL_VERSION
 from coward_proto import federation_pb2 as pb
 from coward_proto.federation_pb2_grpc import FederationServicer
-from coward_proto.tensors import CHUNK_BYTES, Layout, MalformedStream, compact_layout, layout_from_wire
+from coward_proto.tensors import CHUNK_BYTES, MalformedStream, compact_layout, layout_from_wire
 from coward_server.admin.export import FinalModel
 from coward_server.metrics import Meter
-from coward_server.rounds import evaluations
+from coward_server.rounds import class_mix, evaluations
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.uploads import Upload
 from coward_server.storage.folder import Folder
 from coward_server.transport.auth import Authenticator, Context
 from coward_server.transport.description import Offer
 from coward_server.transport.receiving import Incoming, Receiver
-from coward_server.transport.whole import WholeModels
 
 log = logging.getLogger(__name__)
 
 SENDING_BYTES, SMALLEST_CHUNK_BYTES = 24 << 20, 64 << 10
 _CLOSED = (grpc.StatusCode.NOT_FOUND, "that round is not open to this site")
-_NEEDS_DETAILS = (
-    grpc.StatusCode.FAILED_PRECONDITION,
-    "this federation says how images are to be scaled, which your release cannot follow; upgrade Coward at this site",
-)
+_TOO_OLD = (grpc.StatusCode.FAILED_PRECONDITION, "this server needs Coward 0.2 or later; upgrade Coward at this site")
 
 
 class Servicer(FederationServicer):
     def __init__(self, offer: Offer, auth: Authenticator, clients: ClientManager, meter: Meter, folder: Folder) -> None:
         self._offer = offer
-        shared = layout_from_wire(offer.shared.tensors)
-        whole = shared | layout_from_wire(offer.shared.base_tensors)
-        self._layouts: dict[tuple[bool, bool], Layout] = {
-            (is_whole, compact): compact_layout(layout) if compact else layout
-            for is_whole, layout in ((False, shared), (True, whole))
-            for compact in (False, True)
-        }
+        self._layout = layout_from_wire(offer.description.tensors)
         self._auth = auth
         self._clients = clients
         self._meter = meter
         self._spool = folder.spool
         self._receiver = Receiver(folder.spool)
-        self._whole = WholeModels(offer.base, folder.open_round / "whole.safetensors")
-        self._final = FinalModel(folder, shared.keys())
+        self._final = FinalModel(folder, self._layout.keys())
         self._sending = 0
 
     async def Describe(self, request: pb.DescribeRequest, context: Context) -> pb.Description:
@@ -59,10 +48,10 @@ class Servicer(FederationServicer):
         if request.protocol_version > PROTOCOL_VERSION:
             spoken = f"the server speaks protocol version {PROTOCOL_VERSION}, not {request.protocol_version}"
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{spoken}; ask the operator to upgrade Coward")
-        if (offered := self._offer.shared if request.holds_base else self._offer.whole) is None:
-            await context.abort(*_NEEDS_DETAILS)
+        if not request.holds_base:
+            await context.abort(*_TOO_OLD)
         description = pb.Description(site=site, finished=self._clients.finished)
-        description.MergeFrom(offered)
+        description.MergeFrom(self._offer.description)
         self._clients.note_intent(site, request.will_collect)
         if description.finished:
             self._clients.note_told(site)
@@ -76,9 +65,7 @@ class Servicer(FederationServicer):
                 while not self._clients.finished:
                     notice = pb.Notice(heartbeat=pb.Heartbeat())
                     if (work := self._clients.assignment(site)) and sent != (work[1].broadcast.round, work[0]):
-                        sent, broadcast = (work[1].broadcast.round, work[0]), work[1].broadcast
-                        if not request.holds_base and (file := self._clients.broadcast_file(site, broadcast)):
-                            broadcast.digest = await self._whole.digest_for(file, broadcast.digest)
+                        sent = work[1].broadcast.round, work[0]
                         notice = pb.Notice(assignment=work[1])
                     await context.write(notice)
                     with suppress(TimeoutError):
@@ -89,10 +76,9 @@ class Servicer(FederationServicer):
 
     async def Download(self, request: pb.BroadcastId, context: Context) -> None:
         async with self._auth.stream("download", context) as site:
-            broadcast, is_whole = self._whole.resolve(request)
-            if (file := self._clients.broadcast_file(site, broadcast)) is None:
+            if (file := self._clients.broadcast_file(site, request)) is None:
                 await context.abort(*_CLOSED)
-            await self._send(self._whole.file if is_whole else file, request.offset, context)
+            await self._send(file, request.offset, context)
 
     async def Fetch(self, request: pb.FetchRequest, context: Context) -> None:
         async with self._auth.stream("fetch", context):
@@ -105,7 +91,7 @@ class Servicer(FederationServicer):
             if not self._clients.finished:
                 await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "the last round is not over")
             with self._clients.collection_by(site):
-                made, waited = self._final.file(whole=not request.holds_base), 0
+                made, waited = self._final.file(), 0
                 while not made.done():
                     await asyncio.sleep(0.1)
                     if (waited := waited + 1) % 100 == 0:  # keeps proxies from cutting the stream
@@ -129,14 +115,14 @@ class Servicer(FederationServicer):
             if not first.HasField("start"):
                 await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "an upload begins with an UploadStart")
             start, incoming = first.start, self._receiver.find(site, first.start)
-            broadcast, is_whole = self._whole.resolve(start.broadcast)
+            broadcast, layout = start.broadcast, compact_layout(self._layout) if start.compact else self._layout
             if receipt := self._clients.settled(site, broadcast):
                 return receipt
             if start.offset > (incoming.received if incoming else 0):
                 await context.abort(grpc.StatusCode.OUT_OF_RANGE, "the server holds less of this upload")
             try:
-                incoming = incoming or self._receiver.begin(site, start, self._layouts[is_whole, start.compact])
-                if not await self._store(site, broadcast, incoming, start, is_whole, parts):
+                incoming = incoming or self._receiver.begin(site, start, layout)
+                if not await self._store(site, incoming, start, parts):
                     self._receiver.drop(site)
                     return pb.Receipt(status=pb.Receipt.STATUS_STALE)
             except (MalformedStream, MalformedState) as error:
@@ -153,15 +139,19 @@ class Servicer(FederationServicer):
                     self._receiver.drop(site, incoming)
                 raise
             count = start.num_examples if start.HasField("num_examples") else None
-            evaluation = evaluations.checked(site, start, self._offer.shared.classes)
-            return self._clients.deliver(site, broadcast, Upload(incoming.file, count, evaluation))
+            classes = self._offer.description.classes
+            evaluation, shares = evaluations.checked(site, start, classes), class_mix.checked(start, len(classes))
+            return self._clients.deliver(site, broadcast, Upload(incoming.file, count, evaluation, shares))
 
     async def Rehearse(self, chunks: AsyncIterator[pb.Chunk], context: Context) -> pb.Rehearsal:
         async with self._auth.stream("rehearse", context):
             received = 0
             async for chunk in chunks:
                 received += len(chunk.data)
-                if received > self._offer.shared.model_bytes + self._offer.shared.base.bytes or not chunk.data:
+                if (
+                    received > self._offer.description.model_bytes + self._offer.description.base.bytes
+                    or not chunk.data
+                ):
                     await context.abort(
                         grpc.StatusCode.INVALID_ARGUMENT, "send model_bytes, in chunks that are not empty"
                     )
@@ -184,16 +174,10 @@ class Servicer(FederationServicer):
         return min(CHUNK_BYTES, max(SMALLEST_CHUNK_BYTES, SENDING_BYTES // self._sending))
 
     async def _store(
-        self,
-        site: str,
-        broadcast: pb.BroadcastId,
-        incoming: Incoming,
-        start: pb.UploadStart,
-        is_whole: bool,
-        parts: AsyncIterator[pb.UploadPart],
+        self, site: str, incoming: Incoming, start: pb.UploadStart, parts: AsyncIterator[pb.UploadPart]
     ) -> bool:
         """Leaves the shared tensors in `incoming.file`, checked. False if the round closed first."""
-        offset = start.offset
+        broadcast, offset = start.broadcast, start.offset
         async for part in parts:
             if self._clients.broadcast_file(site, broadcast) is None:
                 return False
@@ -213,8 +197,8 @@ class Servicer(FederationServicer):
             return False
         self._receiver.release(site)  # checking may rewrite it, so it cannot be continued
         try:
-            if start.compact or is_whole:
-                await asyncio.to_thread(reduce_upload, incoming.file, sent, compact=start.compact)
+            if start.compact:
+                await asyncio.to_thread(expand_upload, incoming.file, sent)
             else:
                 await asyncio.to_thread(check_upload, incoming.file)
         except BaseException:

@@ -8,7 +8,9 @@ import pytest
 from grpc._cython.cygrpc import ExecuteBatchError
 from safetensors.torch import save
 
+from coward_proto import WINDOW_BYTES
 from coward_proto import federation_pb2 as pb
+from coward_proto.tensors import CHUNK_BYTES
 from coward_server.transport.server import _is_worth_logging
 from rig import PATIENCE, free_address, tasks
 from rig.cutter import Cutter
@@ -24,7 +26,9 @@ def test_downloads_uploads_and_the_final_model_are_cut_and_go_on(federation):
     site = rig.site("a", model=tasks.forty.model(), save=rig.home / "final.safetensors")
     assert (site.result(PATIENCE), server.wait(), rig.outcomes(1)) == ([1], 0, {"a": "accepted"})
     assert not any(relay.cuts.values()) and (rig.home / "final.safetensors").exists()
-    assert relay.carried["up"] < 1.2 * SIZE and relay.carried["down"] < 2 * 1.2 * SIZE
+    # A cut loses at most what flow control lets be on its way. Starting again would lose 15 MB or more.
+    lost = 2 * WINDOW_BYTES + 3 * CHUNK_BYTES
+    assert relay.carried["up"] < SIZE + 2 * lost and relay.carried["down"] < 2 * SIZE + 3 * lost
 
 
 def test_a_write_on_a_cut_link_is_not_logged_and_a_real_fault_is():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from coward.defence.registry import UNPROTECTED
 from coward.io.pages import Table
 from coward.io.wording import describe_figures, name_some
 from coward_server.admin.status import SiteStatus, Status
@@ -29,11 +30,17 @@ class Conclusion:
 def conclude(ledger: Ledger, status: Status, events: list[Event]) -> Conclusion:
     head = ledger.round(status.model_round)
     made = [event.detail for event in events if event.action == "export"]
+    withdrawn = {site for _, site, _ in ledger.withdrawals()}
     taken = [_withdrawal(ledger, events, *item) for item in ledger.withdrawals()[-WITHDRAWALS_SHOWN:]]
+    taken += [
+        f"{site}, in a round that was undone. This model holds its earlier updates again."
+        for site in dict.fromkeys(event.site for event in events if event.action == "withdrawn")
+        if status.advice and site in status.advice.sites and site not in withdrawn
+    ]
     # Those in trouble first, and then those at which the model does worst.
     sites = sorted(status.sites, key=lambda site: (site.standing == "taking part", -(site.held_out_loss or 0)))
     more = f", the first {SITES_SHOWN} of {len(sites)}" * (len(sites) > SITES_SHOWN)
-    verdict, is_alarming = _verdict(status, {site for _, site, _ in ledger.withdrawals()}, ledger.unprotected_rounds())
+    verdict, is_alarming = _verdict(status, withdrawn, ledger.unprotected_rounds())
     return Conclusion(
         verdict,
         is_alarming,
@@ -67,11 +74,13 @@ def _verdict(status: Status, withdrawn: set[str], unprotected: int) -> tuple[str
         return f"Do not use this model: it holds updates of {name_some(status.advice.sites)}, now in doubt.", True
     if status.healing:
         return f"This model is not ready: it needs {status.healing} more rounds to heal from a withdrawal.", True
+    if why := status.signals.get(UNPROTECTED):
+        return f"This model is unprotected against a site that poisons its data, as {why}.", True
     if unprotected:
-        return (
-            f"In {unprotected} of this model's rounds, updates went in that were flagged or were not inspected.",
-            True,
-        )
+        trusted = [site.name for site in status.sites if site.trusted]
+        cause = f" The operator trusts {name_some(trusted)}." if trusted else ""
+        went_in = "updates went in that were flagged or were not inspected"
+        return f"In {unprotected} of this model's rounds, {went_in}.{cause}", True
     if withdrawn:
         return f"Updates of {name_some(withdrawn)} were taken out, and the model has healed.", False
     left_out = f" {flags} flagged {'update was' if flags == 1 else 'updates were'} left out." * bool(flags)
@@ -85,7 +94,7 @@ def _withdrawal(ledger: Ledger, events: list[Event], number: int, site: str, cou
     if asked and next(done, "").endswith("operator"):
         why = f"The operator asked for it: {asked[-1].detail}"
     else:
-        why = f"The defence named it: {verdict.reason}" if verdict else "The defence named it"
+        why = f"The defence singled it out: {verdict.reason}" if verdict else "The defence singled it out"
         if verdict and verdict.suspected_class is not None:
             why += f"; it pushed towards the class {class_name(ledger.task_spec().classes, verdict.suspected_class)}"
     return f"{site}, {count} update{'s' * (count != 1)}, in round {number}. {why}."

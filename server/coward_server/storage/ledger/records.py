@@ -34,6 +34,7 @@ class RoundRecord:
     base_sha256: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     version: str | None = None
+    class_offsets: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ class VerdictRecord:
 
     @property
     def explained(self) -> str:
-        observed = " (aggregated: observe_only)" if self.flagged and self.aggregated else ""
+        observed = " (aggregated: a trusted site, or observe_only)" if self.flagged and self.aggregated else ""
         withdrawn = " (its earlier updates were withdrawn)" if self.withdrawn else ""
         return self.reason + observed + withdrawn + (" (undone by a rollback)" if self.undone else "")
 
@@ -75,6 +76,7 @@ class SiteRecord:
     revoked: bool
     quarantined: bool
     withdrawing: bool
+    trusted: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +90,7 @@ class Holding:
     withdrawn: bool = False
     """Until it is released, or an update of it is aggregated again."""
     doubted: bool = False
-    """The model holds updates that it sent before the defence named it."""
+    """The model holds updates that it sent before the defence singled it out, or that another round withdrew."""
 
 
 @dataclass(frozen=True, kw_only=True)

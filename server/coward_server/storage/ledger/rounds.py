@@ -13,6 +13,7 @@ LINE = """WITH RECURSIVE line(number) AS (
     SELECT ? UNION ALL SELECT parent FROM rounds JOIN line USING (number) WHERE parent NOT NULL
 )"""
 """The rounds that led to the one given."""
+_AS_JSON = ("protection", "metrics", "class_offsets")
 _VERDICTS = """SELECT verdicts.*, undone, updates NOT NULL AS withdrawn
     FROM verdicts JOIN rounds ON number = round LEFT JOIN withdrawals USING (client, round)"""
 
@@ -37,7 +38,7 @@ class RoundLedger(Database):
     def commit(self, record: RoundRecord, verdicts: Iterable[VerdictRecord] = ()) -> None:
         """The moment at which a round becomes real. Its checkpoint must already be on disk."""
         with self.transaction() as connection:
-            row = vars(record) | {"protection": json.dumps(record.protection), "metrics": json.dumps(record.metrics)}
+            row = vars(record) | {name: json.dumps(getattr(record, name)) for name in _AS_JSON}
             connection.execute(f"INSERT INTO rounds ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
             connection.executemany(
                 "INSERT INTO verdicts VALUES (:round, :client, :outcome, :reason, :flagged, :aggregated, :scores, "
@@ -113,7 +114,7 @@ class RoundLedger(Database):
 
 def _round(row: sqlite3.Row) -> RoundRecord:
     values = dict(row)
-    values |= {"undone": bool(row["undone"]), **{name: json.loads(row[name]) for name in ("protection", "metrics")}}
+    values |= {"undone": bool(row["undone"]), **{name: json.loads(row[name]) for name in _AS_JSON}}
     return RoundRecord(**values)
 
 

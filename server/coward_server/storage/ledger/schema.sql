@@ -1,5 +1,5 @@
 -- The ledger. Its user_version is the format version of the whole folder. Times are UTC, in ISO 8601.
-PRAGMA user_version = 3;
+PRAGMA user_version = 4;
 
 -- JSON values: subject, details_sha256, fixed, head, settings, in_force, planting_set, activity, open_round, best,
 -- sums and sums_from.
@@ -10,7 +10,9 @@ CREATE TABLE sites (
     invited_at TEXT NOT NULL,
     quarantined INTEGER NOT NULL DEFAULT 0,
     released_in INTEGER NOT NULL DEFAULT 0,  -- flags up to this round no longer count towards quarantine
-    withdrawing INTEGER NOT NULL DEFAULT 0  -- the operator has asked for it, and no round has done it yet
+    withdrawing INTEGER NOT NULL DEFAULT 0,  -- the operator has asked for it, and no round has done it yet
+    trusted INTEGER NOT NULL DEFAULT 0,  -- its verdicts are recorded, and not acted on
+    class_shares TEXT  -- with its latest aggregated update, if it trained with them
 );
 
 -- A site is revoked when it has no live token.
@@ -38,7 +40,8 @@ CREATE TABLE rounds (
     protection TEXT NOT NULL DEFAULT '{}',  -- for each signal: nothing if it was at work, or else why not
     base_sha256 TEXT,  -- of the frozen tensors, which the round's own file then leaves out
     metrics TEXT NOT NULL DEFAULT '{}',  -- on validation_data
-    version TEXT  -- of Coward
+    version TEXT,  -- of Coward
+    class_offsets TEXT NOT NULL DEFAULT '{}'  -- the federation's class mix, which an export adds to the head's bias
 );
 
 CREATE TABLE verdicts (

@@ -1,6 +1,8 @@
-"""The ledger's sites: who is admitted, with which token, and who is in quarantine."""
+"""The ledger's sites: who is admitted, with which token, and who is in quarantine or trusted."""
 
 import hashlib
+import json
+from collections.abc import Mapping
 
 from coward_server.storage.ledger.database import Database, now
 from coward_server.storage.ledger.records import SiteRecord
@@ -16,12 +18,19 @@ def token_digest(token: str) -> str:
 class SiteLedger(Database):
     def sites(self) -> dict[str, SiteRecord]:
         """In the order of invitation."""
-        rows = self.query(f"SELECT name, invited_at, quarantined, withdrawing, {_LIVE} FROM sites ORDER BY rowid")
+        rows = self.query(
+            f"SELECT name, invited_at, quarantined, withdrawing, trusted, {_LIVE} FROM sites ORDER BY rowid"
+        )
         return {
             name: SiteRecord(
-                name=name, invited_at=invited_at, quarantined=bool(held), withdrawing=bool(asked), revoked=not live
+                name=name,
+                invited_at=invited_at,
+                quarantined=bool(held),
+                withdrawing=bool(asked),
+                trusted=bool(trusted),
+                revoked=not live,
             )
-            for name, invited_at, held, asked, live in rows
+            for name, invited_at, held, asked, trusted, live in rows
         }
 
     def admitted(self) -> set[str]:
@@ -29,6 +38,18 @@ class SiteLedger(Database):
 
     def quarantined(self) -> set[str]:
         return {row[0] for row in self.query("SELECT name FROM sites WHERE quarantined")}
+
+    def trusted(self) -> set[str]:
+        return {row[0] for row in self.query("SELECT name FROM sites WHERE trusted")}
+
+    def class_shares(self) -> dict[str, list[float]]:
+        rows = self.query("SELECT name, class_shares FROM sites WHERE class_shares NOT NULL")
+        return {name: json.loads(shares) for name, shares in rows}
+
+    def set_class_shares(self, shares: Mapping[str, list[float] | None]) -> None:
+        with self.transaction() as connection:
+            rows = ((item and json.dumps(item), name) for name, item in shares.items())
+            connection.executemany("UPDATE sites SET class_shares = ? WHERE name = ?", rows)
 
     def live_tokens(self) -> set[str]:
         return {row[0] for row in self.query("SELECT sha256 FROM tokens WHERE live")}
@@ -52,21 +73,22 @@ class SiteLedger(Database):
     def revoke(self, name: str, reason: str) -> None:
         with self.transaction():
             self.change("UPDATE tokens SET live = 0 WHERE site = ?", name)
+            self.change("UPDATE sites SET trusted = 0 WHERE name = ?", name)
             self.record("revoke", reason, site=name)
 
     def quarantine(self, name: str, reason: str) -> None:
         with self.transaction():
-            self.change("UPDATE sites SET quarantined = 1 WHERE name = ?", name)
+            self.change("UPDATE sites SET quarantined = 1, trusted = 0 WHERE name = ?", name)
             self.record("quarantine", reason, site=name)
 
-    def release(self, name: str, reason: str) -> None:
+    def release(self, name: str, reason: str, *, trusted: bool = False) -> None:
+        """A withdrawal that the operator has asked for still happens."""
         with self.transaction():
             self.change(
-                "UPDATE sites SET quarantined = 0, withdrawing = 0, released_in = ? WHERE name = ?",
-                self.last_round(),
-                name,
+                "UPDATE sites SET quarantined = 0, trusted = ?, released_in = ? WHERE name = ?",
+                *(trusted, self.last_round(), name),
             )
-            self.record("release", reason, site=name)
+            self.record("trust" if trusted else "release", reason, site=name)
 
     def recent_flags(self, name: str, rounds: int) -> int:
         """Flags among the site's latest `rounds` scored updates since its last release."""

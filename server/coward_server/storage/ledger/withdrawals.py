@@ -15,8 +15,17 @@ _HOLDINGS = """
 {line}, added AS ({added}), taken AS (
     SELECT client, sum(updates) AS updates, max(round) AS last FROM withdrawals WHERE {in_line} GROUP BY client
 ), doubts AS (
-    SELECT site AS client, max(round) AS doubted_in FROM events JOIN sites ON name = site
-    WHERE action = 'doubt' AND round > released_in GROUP BY site
+    SELECT client, max(round) AS doubted_in FROM (
+        SELECT site AS client, round FROM events JOIN sites ON name = site
+        WHERE action = 'doubt' AND round > released_in
+        UNION ALL
+        -- Withdrawals that this model has not had. A release after a rollback says that an undone one was a mistake.
+        SELECT client, round FROM withdrawals JOIN sites ON name = client JOIN rounds ON number = round
+        WHERE NOT ({in_line}) AND NOT trusted AND NOT (undone AND EXISTS (
+            SELECT 1 FROM events WHERE action = 'release' AND site = client
+            AND id > (SELECT max(id) FROM events WHERE action = 'rollback')
+        ))
+    ) GROUP BY client
 )
 SELECT client, added.updates - ifnull(taken.updates, 0), first, taken.last > max(added.last, released_in),
     doubted_in NOT NULL AND added.updates - ifnull(taken.updates, 0) > (
@@ -49,7 +58,7 @@ class WithdrawalLedger(Database):
         return [(number, client, count) for number, client, count in rows]
 
     def spoilt_rounds(self) -> list[range]:
-        """Those whose model holds updates of a site that was withdrawn, is to be, or was named."""
+        """Those whose model holds updates of a site that was withdrawn, is to be, or is in doubt."""
         holdings, asked, spans = self.holdings(), self.withdrawing(), []
         starts = {site: holding.first_round or 0 for site, holding in holdings.items()}
         for number, site, _ in self.withdrawals():
@@ -90,7 +99,7 @@ class WithdrawalLedger(Database):
 
     def ask_to_withdraw(self, name: str, reason: str) -> None:
         with self.transaction():
-            self.change("UPDATE sites SET quarantined = 1, withdrawing = 1 WHERE name = ?", name)
+            self.change("UPDATE sites SET quarantined = 1, withdrawing = 1, trusted = 0 WHERE name = ?", name)
             self.record("withdraw", reason, site=name)
 
     def add_withdrawals(self, number: int, withdrawn: Mapping[str, int], asked: Collection[str]) -> None:
