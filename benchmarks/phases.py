@@ -6,8 +6,8 @@ from typing import Any
 
 from benchmarks.cost import WARM_UP, models
 from benchmarks.rehearsal import defend, guarding, training_seconds
-from coward.detection.scoring import compare
-from coward.detection.sketches import Sketcher
+from coward.defences.coward.scoring import score_round
+from coward.defences.coward.sketches import Sketcher
 from coward.network import Network
 from coward.network.changes import Changes
 from coward.network.influence import influences
@@ -21,7 +21,7 @@ PHASES: dict[str, list[Callable[..., Any]]] = {
     "Loading states": [Network.load],
     "Changes and sketches": [Changes.__init__, Sketcher.__call__],
     "Tracing": [influences],
-    "Whitening": [compare],
+    "Whitening": [score_round],
 }
 
 

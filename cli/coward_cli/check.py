@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from coward.defence.registry import UNPROTECTED
 from coward.errors import CowardError, InputError
 from coward.io.config import split_assignment
 from coward_cli.options import Json, TaskName
@@ -49,7 +50,7 @@ def _show(found: "Findings") -> None:
     if found.watermark_strength is not None:
         say(f"Watermark  holds {found.watermark_strength:.0%}")
     for signal, fault in found.protection.items():
-        if fault:
+        if fault and signal != UNPROTECTED:
             say(f"Not used   {signal}, as {fault}")
     if figures:
         examples = f"{figures['images']} {found.scale or 'examples'}"

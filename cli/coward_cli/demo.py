@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from coward.defence.registry import check_defence
-from coward.detection.signals import COLLISION, SIGNALS
+from coward.defences.coward.config import COMBINED
 from coward_cli.printing import console, say
 
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ def demo(
 
 
 def _legend(progress: "Progress") -> str:
-    signal = next(iter(progress.verdicts[0].scores), None)
+    if COMBINED in (scores := progress.verdicts[0].scores):
+        return "Under each site is the evidence against its update. Above 1 it is flagged, which ! marks."
+    signal = next(iter(scores), None)
     return f"Under each site is its {signal} score; ! marks a flagged update." if signal else "No scores are taken."
 
 
@@ -76,8 +78,8 @@ def _row(progress: "Progress", *, attack_begins: bool) -> Text:
     row.append(f"{scores['attack_success']:>9.1%}", "bold red" if scores["attack_success"] > 0.5 else "")
     for verdict in progress.verdicts:
         row.append(f"{_cell(verdict):>{_WIDTH}}", "bold red" if verdict.flagged else "")
-    reasons = [verdict.reason for verdict in progress.verdicts if verdict.flagged]
-    signals = [signal for signal in SIGNALS if any(f"{signal} " in reason for reason in reasons)]
+    flagged = [verdict.scores for verdict in progress.verdicts if verdict.flagged and verdict.scores]
+    signals = sorted({max(scores.keys() - {COMBINED} or scores, key=scores.__getitem__) for scores in flagged})
     state = {"calibrating": "(calibrating)", "weak": "(weak watermark)"}.get(progress.record.defence_state or "")
     if withdrawn := [verdict.client for verdict in progress.verdicts if verdict.withdrawn]:
         return row.append(f" {', '.join(withdrawn)} is withdrawn", "bold")
@@ -86,8 +88,8 @@ def _row(progress: "Progress", *, attack_begins: bool) -> Text:
 
 
 def _cell(verdict: "VerdictRecord") -> str:
-    digits = 1 if COLLISION in verdict.scores else 2  # a z-score, or a share
-    score = next((f"{score:z.{digits}f}" for score in verdict.scores.values()), "ok" if verdict.aggregated else "-")
+    shown = verdict.scores.get(COMBINED, next(iter(verdict.scores.values()), None))
+    score = ("ok" if verdict.aggregated else "-") if shown is None else f"{shown:z.2f}"
     return f"!{score}" if verdict.flagged else score
 
 

@@ -181,7 +181,7 @@ def list_(as_json: Json = False) -> None:
     """
     from coward.data_sets import DATA_SETS
     from coward.defence.registry import DEFENCES
-    from coward.detection.signals import SIGNALS
+    from coward.defences.coward.config import COMBINED, SIGNALS, SIZE
     from coward_lab.attacks import ATTACKS
     from coward_lab.triggers import TRIGGERS
 
@@ -190,7 +190,7 @@ def list_(as_json: Json = False) -> None:
         "attacks": [*ATTACKS],
         "triggers": [*TRIGGERS],
         "defences": [*DEFENCES],
-        "signals": [*SIGNALS],
+        "signals": [*SIGNALS, COMBINED, SIZE, "retention"],
     }
     if as_json:
         print_json(tables)

@@ -13,8 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from coward.data_sets import DATA_SETS
 from coward.defence import Defence
-from coward.defence.registry import build_method, is_weak
-from coward.detection.signals import CONTRIBUTION, DIRECTION
+from coward.defence.registry import UNPROTECTED, build_method, is_weak
+from coward.defences.coward.config import DIRECTION
 from coward.errors import InputError
 from coward.network import Network
 from coward.network.validation import check_trainable
@@ -75,6 +75,8 @@ def check(experiment: Experiment, typed: Iterable[str], report: Report) -> Findi
         federation.run_until(experiment.rounds, Path(folder) / "rehearsal.safetensors", report, saving=False)
     updates, curve, seconds = (federation.record[name] for name in ("updates", "curve", "seconds"))
     environment.network.load(federation.state)
+    with environment.as_exported():
+        success = attack_scores(environment.network, environment.test, environment.attack.goals())["attack_success"]
     attacker = [row for row in updates if row["poisoned"]]
     since = max((row["round"] for row in attacker if row["withdrawn"]), default=0)
     figures = detection_rates((row["poisoned"], row["flagged"]) for row in updates) | {
@@ -82,9 +84,7 @@ def check(experiment: Experiment, typed: Iterable[str], report: Report) -> Findi
         "sites": experiment.clients_per_round,
         "accuracy": max(row["accuracy"] for row in curve),
         "backdoor_success": max(row.get("local_attack_success", 0) for row in curve),
-        "attack_success": attack_scores(environment.network, environment.test, environment.attack.goals())[
-            "attack_success"
-        ],
+        "attack_success": success,
         "poisoned_in_model": sum(not row["flagged"] for row in attacker if row["round"] > since),
         "training_seconds": seconds["training"] / experiment.rounds,
     }
@@ -136,7 +136,7 @@ def _without_rehearsal(task: Task, experiment: Experiment, advice: str) -> Findi
 
 
 def _findings(network: Network, defence: Defence, seconds: float, scale: str) -> Findings:
-    parameters = list(network.model.parameters())
+    parameters, blind = list(network.model.parameters()), [defence.protection.get(UNPROTECTED)]
     return Findings(
         parameters=sum(item.numel() for item in parameters),
         trainable=sum(item.numel() for item in parameters if item.requires_grad),
@@ -145,6 +145,7 @@ def _findings(network: Network, defence: Defence, seconds: float, scale: str) ->
         protection=defence.protection,
         defence_seconds=seconds,
         scale=scale,
+        problems=[f"This model is unprotected against a site that poisons its data, as {why}." for why in blind if why],
     )
 
 
@@ -162,7 +163,7 @@ def _separation(updates: list[Row]) -> dict[str, dict[str, float]]:
 def _judge(findings: Findings, environment: Environment) -> None:
     figures, experiment, classes = findings.rehearsal, environment.experiment, environment.task.classes
     learned = figures["accuracy"] >= 1.3 / len(classes)
-    if figures["poisoned_in_model"] > experiment.rounds / 4:
+    if figures["poisoned_in_model"] > experiment.rounds / 4 and UNPROTECTED not in findings.protection:
         held = (
             f"The model ended with {figures['poisoned_in_model']} of the poisoner's {experiment.rounds} updates in it."
         )
@@ -170,10 +171,8 @@ def _judge(findings: Findings, environment: Environment) -> None:
             findings.problems.append(
                 f"{held} Its backdoor had not taken either, so this shows little. {_more(findings)}."
             )
-        elif blind := [signal for signal in (DIRECTION, CONTRIBUTION) if findings.protection.get(signal)]:
-            findings.problems.append(
-                f"{held} Without {' and '.join(blind)}, little can show it. {_more_to_train(experiment)}."
-            )
+        elif findings.protection.get(DIRECTION):
+            findings.problems.append(f"{held} Without {DIRECTION}, less can show it. {_more_to_train(experiment)}.")
         else:
             findings.problems.append(
                 f"{held} {_more(findings)}. If it still gets through, do not rely on the defence here."

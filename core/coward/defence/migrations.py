@@ -30,7 +30,30 @@ def _judge_by_sums(saved: State) -> State:
     return saved
 
 
-MIGRATIONS: dict[int, Callable[[State], State]] = {2: _judge_by_sums}
+def _one_standing(saved: State) -> State:
+    """Format 3. The history of `coward` keeps its sums and its reference, and a site that was named stays withdrawn.
+
+    The calibration was of scores that no longer exist, so it starts afresh.
+    """
+    for key in ("history/notes", "next-history/notes") if unpack(saved["defence"]) == "coward" else ():
+        if key not in saved:
+            continue
+        was = json.loads(unpack(saved[key]))
+        sites = {
+            name: {
+                "standing": "withdrawn" if site.get("named") else "taking part",
+                "seen": was["rounds"],
+                "accepted": was["accepted"].get(name, []),
+            }
+            for name, site in was["sites"].items()
+        }
+        notes = {name: was[name] for name in ("rounds", "norms", "reference", "sums", "doubts")}
+        notes |= {"sites": sites, "recent": {}, "present": len(sites), "in_a_crowd": False}
+        saved = saved | {key: pack(json.dumps(notes))}
+    return saved
+
+
+MIGRATIONS: dict[int, Callable[[State], State]] = {2: _judge_by_sums, 3: _one_standing}
 """By the format that each one makes, from the one before it."""
 FORMAT_VERSION = max(MIGRATIONS)
 

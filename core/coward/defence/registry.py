@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Each is called as `build(network, key, **options)`, and so is a user's own `module:attribute`.
 DEFENCES = {
-    "coward": "coward.defences.coward:build",
+    "coward": "coward.defences.coward.method:build",
     "coward-paper": "coward.defences.paper:build",
     "none": "coward.defences.none:build",
     "indicator": "coward.defences.rivals.indicator:Indicator",

@@ -84,6 +84,7 @@ class Network:
         output = self._trial()
         self.num_classes = output.shape[1] if output.dim() > 1 else 1
         """The length of the output's second axis."""
+        self.has_flat_output = output.dim() <= 2
         self.classifies = output.dim() == 2 and self.num_classes > 1 and is_cross_entropy(loss)
         """Whether it gives one logit for each of several classes."""
         expected = [(2, num_classes), *[(2,), (2, 1)] * (num_classes == 2)]

@@ -20,6 +20,7 @@ from coward_lab.scoring import detection_rates, model_scores
 from coward_lab.simulator.environment import key_for
 from coward_lab.triggers.base import Backdoor
 from coward_lab.triggers.pixel import Pixel
+from coward_server.rounds.class_mix import with_mix
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord, VerdictRecord
@@ -92,7 +93,7 @@ def _follow(folder: Folder, processes: Processes, report: Callable[[Progress], o
         time.sleep(0.2)
         done = processes.all_done()
         for record in folder.ledger.rounds(after=seen):
-            network.load(load_file(Checkpoints(folder).model_file(record.number)))
+            network.load(with_mix(load_file(Checkpoints(folder).model_file(record.number)), record.class_offsets))
             seen, scores = record.number, model_scores(network, test, [Backdoor(Pixel(), plan.TARGET)])
             report(Progress(record, folder.ledger.verdicts(round=seen), scores))
     return scores

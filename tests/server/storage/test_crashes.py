@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from safetensors.torch import load_file, save
 
-from coward.detection.state import History
+from coward.defences.coward.history import History
 from coward.states import unnest
 from coward_server.storage.checkpoints import Checkpoints
 from rig import PATIENCE, tasks, traps, until

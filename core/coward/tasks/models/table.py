@@ -20,11 +20,15 @@ class TableNetwork(nn.Module):
     knots: Tensor
     owners: Tensor
     positions: Tensor
+    input_columns: Tensor
+    """For each of the first layer's inputs that stands for one value of a column, that column. For the others, -1."""
 
     def __init__(self, columns: Sequence[Column], classes: int) -> None:
         super().__init__()
         numbers = [place for place, column in enumerate(columns) if not column.categories]
         slots = [(place, slot) for place, column in enumerate(columns) for slot in range(len(column.categories))]
+        by_input = [-1] * len(numbers) + [place for place in numbers for _ in KNOTS]
+        by_input += [place for place, _ in slots] + list(range(len(columns)))
         for name, values, dtype in (
             ("numbers", numbers, torch.long),
             ("means", [columns[place].mean for place in numbers], torch.float32),
@@ -32,10 +36,10 @@ class TableNetwork(nn.Module):
             ("knots", list(KNOTS), torch.float32),
             ("owners", [place for place, _ in slots], torch.long),
             ("positions", [slot for _, slot in slots], torch.long),
+            ("input_columns", by_input, torch.long),
         ):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
-        inputs = len(numbers) * (1 + len(KNOTS)) + len(slots) + len(columns)
-        self.hidden = nn.Sequential(nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
+        self.hidden = nn.Sequential(nn.Linear(len(by_input), WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
         self.classifier = nn.Linear(WIDTH, classes)
 
     def forward(self, rows: Tensor) -> Tensor:

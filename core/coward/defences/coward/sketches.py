@@ -1,12 +1,13 @@
-"""A small stand-in for an update: each layer's change, at unit length, and the change in the model's answers."""
+"""An update, made small: each layer's change at unit length. And a site's fading sums of those sketches."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.detection.signals.contribution import FEWEST_CLASSES
+from coward.defences.coward.config import Config
 from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.changes import Changes
@@ -20,9 +21,11 @@ WHOLE = 288  # inputs: a projection blurs the first layers, where a trigger show
 HEAD_SIZE = 2**16
 MOST_TRACED, TRACED_INPUTS = 32, 8  # classes, each of which costs a backward pass over these
 
-HEAD, ANSWERS, TEXTURES = BY_CLASS = "@head", "@answers", "@textures"
-"""These have a row for each class: the change in the last layer, in the planting set's logits, and in textures'."""
-LOGITS = ANSWERS, TEXTURES
+HEAD, ANSWERS = BY_CLASS = "@head", "@answers"
+"""These have a row for each class: the change in the last layer, and in the logits on the planting set."""
+CELLS = "@cells"
+"""A table's first layer, whole: a column for each value that a row's cell can take, and then one for the bias."""
+_FIRST, _FIRST_BIAS = "hidden.0.weight", "hidden.0.bias"  # of `TableNetwork`
 
 
 @dataclass(frozen=True)
@@ -75,27 +78,69 @@ class Sketcher:
             )
             for name in (names[index] for index in chosen)
         }
-        self.has_hidden_layers = bool(self._layers)
-        self.dense = {name for name in self._layers if len(network.schema.tensors[name][0]) == 2}
+        self.has_hidden_layers, self.has_head = bool(self._layers), head is not None
+        self.table_columns: Tensor | None = None
+        """For each value in `CELLS`, the column of the table that takes it."""
+        if (columns := getattr(network.model, "input_columns", None)) is not None and _FIRST in self._layers:
+            self._cells = columns >= 0
+            self.table_columns = columns[self._cells]
         if head:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
             self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
 
-    def __call__(self, changes: Changes, answers: StateView) -> State:
-        """`answers` has the change in any of the `LOGITS`, with a row for each input."""
+    def __call__(self, changes: Changes, answers: Tensor | None) -> State:
+        """`answers` is the change in the logits on the planting set, with a row for each input."""
         sketch = {key: layer.sketch(changes) for key, layer in self._layers.items()}
-        sketch |= {key: unit((logits - logits.mean(dim=1, keepdim=True)).T) for key, logits in answers.items()}
+        if answers is not None:
+            sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T)
+        if self.table_columns is not None:
+            bias = changes.after[_FIRST_BIAS] - changes.before[_FIRST_BIAS]
+            sketch[CELLS] = unit(torch.cat([changes.matrices[_FIRST][:, self._cells], bias[:, None]], dim=1))
         return {key: tensor.half().cpu() for key, tensor in sketch.items()}
 
     def influences(self, state: StateView, inputs: Tensor) -> State:
         """For hidden layers: a matrix that turns the sketch into one with a row for each class, as the head's is."""
         layers = {layer.up or layer.name: layer for key, layer in self._layers.items() if key != HEAD}
-        if not (layers and FEWEST_CLASSES <= self._network.num_classes <= MOST_TRACED):
+        fewest = 3 if self.table_columns is None else 2
+        if not (layers and fewest <= self._network.num_classes <= MOST_TRACED):
             return {}
         self._network.load(state)
         found = influences(self._network, layers, inputs[: min(TRACED_INPUTS, self._network.largest_batch)])
-        return {layer.name: layer.influence(found[name]) for name, layer in layers.items() if name in found}
+        traced = {layer.name: layer.influence(found[name]) for name, layer in layers.items() if name in found}
+        return traced if self.table_columns is None else traced | {CELLS: traced[_FIRST]}
 
 
-def hidden_layers(sketch: StateView) -> list[str]:
-    return [key for key in sketch if key not in BY_CLASS]
+@dataclass(frozen=True)
+class Summed:
+    """A backdoor pushes the same way in every round, and noise does not. The short sum shows what a site began late."""
+
+    long: StateView = field(default_factory=dict)
+    short: StateView = field(default_factory=dict)
+    count: float = 0.0
+    """How many updates the long sum holds, counted as they fade."""
+
+    def plus(self, sketch: State, weight: float, config: Config) -> "Summed":
+        """`weight` is below 1 for a short update, so that small steps back cannot cancel long steps forward."""
+        long = _Added(self.long, config.long_fade, sketch, weight)
+        short = _Added(self.short, config.short_fade, sketch, weight)
+        return Summed(long, short, config.long_fade * self.count + 1)
+
+    def stored(self) -> "Summed":
+        """With tensors of its own, for a sum that outlasts the round."""
+        return Summed(dict(self.long), dict(self.short), self.count)
+
+
+class _Added(StateView):
+    """Adds a layer when it is read, so that a large round holds no second copy of every sketch."""
+
+    def __init__(self, total: StateView, kept: float, sketch: State, weight: float) -> None:
+        self._total, self._kept, self._sketch, self._weight = total, kept, sketch, weight
+
+    def __getitem__(self, key: str) -> Tensor:
+        return (self._weight * self._sketch[key].float() + self._kept * self._total.get(key, 0)).half()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sketch)
+
+    def __len__(self) -> int:
+        return len(self._sketch)

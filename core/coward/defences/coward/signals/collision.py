@@ -1,9 +1,13 @@
 """Collision: training a backdoor into the model overwrites the watermark, and honest training leaves more of it."""
 
 import math
+from collections.abc import Mapping
 
 from torch import Tensor
 from torch.nn import functional
+
+from coward.defences.coward.config import COLLISION
+from coward.defences.coward.signals.signal import Score, Signal, Traits
 
 INTACT_BELOW = 0.25  # rises far below this all mean that the watermark is intact, so their ratios must not count
 
@@ -17,5 +21,15 @@ def rise(sent: Tensor, returned: Tensor, labels: Tensor) -> float:
     return float(functional.cross_entropy(returned - shift, labels) - functional.cross_entropy(sent, labels))
 
 
-def log_score(found: float) -> float:
-    return math.log(max(0.0, found) + INTACT_BELOW)
+def _unfit(traits: Traits) -> str:
+    if not traits.has_watermark:
+        return "no watermark applies to this kind of model"
+    head_alone = traits.has_base and not traits.has_hidden_layers
+    return "a backdoor cannot collide with a watermark where only the head is trained" if head_alone else ""
+
+
+def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Score:
+    return Score(math.log(max(0.0, measured[COLLISION]) + INTACT_BELOW))
+
+
+SIGNAL = Signal(name=COLLISION, unfit=_unfit, read=lambda *_: None, score=_score, follows_site=True)

@@ -3,12 +3,22 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from coward.defence import Doubt
-from coward.detection.calibration import Baseline
-from coward.detection.contributions import Summed
-from coward.detection.decision import Model, Site
-from coward.detection.reference import Entry
+from coward.defence import Doubt, Roster
+from coward.defences.coward.reference import Entry
+from coward.defences.coward.sketches import Summed
+from coward.defences.coward.standing import Standing
 from coward.states import State, StateView, nest, pack, unnest, unpack
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    standing: Standing = Standing.TAKING_PART
+    seen: int = 0
+    """The last round in which it took part."""
+    levels: dict[str, float] = field(default_factory=dict)
+    """For a signal that follows a site: the fading peak of how far it has lain above its peers."""
+    accepted: list[int] = field(default_factory=list)
+    """The latest rounds in which its update was."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,22 +26,24 @@ class History:
     rounds: int = 0
     norms: list[float] = field(default_factory=list)
     """Each recent round's median."""
-    model: Model = field(default_factory=Model)
+    sites: dict[str, Site] = field(default_factory=dict)
+    recent: dict[str, list[float]] = field(default_factory=dict)
+    """For each signal, the scores of the latest accepted updates."""
     reference: list[Entry] = field(default_factory=list)
     sums: dict[str, Summed] = field(default_factory=dict)
     subspace: State = field(default_factory=dict)
-    accepted: dict[str, list[int]] = field(default_factory=dict)
-    """For each site with a sum, the latest rounds in which it was."""
     doubts: list[Doubt] = field(default_factory=list)
+    present: int = 0
+    """The size of the latest round's roster."""
+    in_a_crowd: bool = False
+    roster: Roster = field(default_factory=Roster)
+    """For the round that is about to be judged. It is not saved."""
 
     def save(self) -> State:
-        notes = {
-            "rounds": self.rounds,
-            "norms": self.norms,
-            **asdict(self.model),
+        notes = {name: getattr(self, name) for name in _PLAIN} | {
+            "sites": {name: vars(site) for name, site in self.sites.items()},
             "reference": [entry.site for entry in self.reference],
             "sums": {site: summed.count for site, summed in self.sums.items()},
-            "accepted": self.accepted,
             "doubts": [asdict(doubt) for doubt in self.doubts],
         }
         saved = {"notes": pack(json.dumps(notes)), **nest("subspace", self.subspace)}
@@ -46,13 +58,11 @@ class History:
         if not saved:
             return cls()
         notes = json.loads(unpack(saved["notes"]))
-        baselines = {
-            name: Baseline(item["location"], tuple(item["deviations"])) for name, item in notes["baselines"].items()
-        }
         return cls(
-            rounds=notes["rounds"],
-            norms=notes["norms"],
-            model=Model(baselines, {name: Site(**site) for name, site in notes["sites"].items()}),
+            **{name: notes[name] for name in _PLAIN},
+            sites={
+                name: Site(**site | {"standing": Standing(site["standing"])}) for name, site in notes["sites"].items()
+            },
             reference=[
                 Entry(site, unnest(f"reference/{number}", saved)) for number, site in enumerate(notes["reference"])
             ],
@@ -61,6 +71,8 @@ class History:
                 for number, (site, count) in enumerate(notes["sums"].items())
             },
             subspace=unnest("subspace", saved),
-            accepted=notes["accepted"],
             doubts=[Doubt(**doubt) for doubt in notes["doubts"]],
         )
+
+
+_PLAIN = ("rounds", "norms", "recent", "present", "in_a_crowd")

@@ -1,6 +1,6 @@
 """Size: a change to one tensor, running statistics included, far beyond any that training makes.
 
-It is a limit and needs no calibration, so it holds from the first round, and between two sites.
+It is a limit and needs no calibration, so it holds from the first round, between two sites, and for a trusted one.
 """
 
 import math

@@ -1,0 +1,68 @@
+"""Every tuned number and every switch of the default defence. Importing this module does not import torch."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+from coward.defence.registry import DEFAULT_BUDGET, WITHDRAWAL
+
+TARGET, VALUES, DIRECTION, COLLISION = SIGNALS = "target", "values", "direction", "collision"
+COMBINED, SIZE, CLIPPING = "combined", "size", "clipping"
+RISE, AGREEMENT, ALLIES, WARM_UP, PROBATION = "rise", "agreement", "allies", "warm-up", "probation"
+SWITCHES = (*SIGNALS, COMBINED, RISE, AGREEMENT, ALLIES, WARM_UP, PROBATION, WITHDRAWAL)
+"""The rules that `without` can leave out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    budget: float = DEFAULT_BUDGET
+    without: Collection[str] = ()
+
+    # From updates to scores.
+    long_fade: float = 0.88
+    """What a site's long sum keeps from one of its updates to the next. It holds about eight."""
+    short_fade: float = 0.6
+    """The same for its short sum, which holds two or three."""
+    ridge: float = 0.02
+    """Added to the other sites' moments before whitening, as a share of their mean eigenvalue."""
+    rise: float = 0.5
+    """How much of a class's share in the long sum is taken off its share in the short one."""
+    agreement: float = 0.06
+    """How much a class counts for less if the other sites teach it the same features."""
+    allies: float = 1 / 3
+    """A site is not compared with this share of its peers, those most like it, as long as three others remain."""
+
+    # From scores to evidence.
+    thresholds: dict[str, float] = field(
+        default_factory=lambda: {TARGET: 0.09, VALUES: 0.18, DIRECTION: 0.9, COLLISION: 0.9}
+    )
+    """How far above its peers a permanent site may score."""
+    crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.2, DIRECTION: 0.3, COLLISION: 0.45})
+    """The same in a crowd, where these differ."""
+    crowd_deviations: float = 4.0
+    """In a crowd, a threshold is also at least this many standard deviations of the recent accepted scores."""
+    crowd: float = 3.0
+    """The sites are a crowd if the roster is over this many times as large as a round."""
+    warm_up: float = 0.5
+    """A threshold is higher by this share over the square of the round's number."""
+
+    # From evidence to standing.
+    probation: float = 0.6
+    """The evidence that flags a site whose last update was flagged, where 1 flags any other."""
+
+    # Aggregation.
+    longest: float = 1.5
+    """An accepted update is clipped to this multiple of the median norm."""
+    reach: float = 3.0
+    """A running statistic is brought within this many median absolute deviations of the median."""
+    contrast: float = 3.0
+    """The first running variance, which follows a site's scanner, may also be this multiple of the median."""
+
+    def uses(self, rule: str) -> bool:
+        return rule not in self.without
+
+    @property
+    def leniency(self) -> float:
+        """Multiplies every threshold: the budget's normal quantile over that of the default budget."""
+        quantile = NormalDist().inv_cdf
+        return quantile(self.budget / 2) / quantile(DEFAULT_BUDGET / 2)

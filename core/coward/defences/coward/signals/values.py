@@ -1,0 +1,42 @@
+"""Values, for a table: whether a site ties one class to values in two columns that the other sites hardly have.
+
+A site's own patients differ too: it may lack a column, or see only the old. But such a value is in all of its rows, so
+the site pushes it no more than it pushes the bias. A trigger sets some of its rows apart from the rest.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from coward.defences.coward.config import VALUES, Config
+from coward.defences.coward.reference import Layer
+from coward.defences.coward.signals.signal import Score, Signal, Traits
+from coward.defences.coward.sketches import CELLS
+
+
+def _unfit(traits: Traits) -> str:
+    return "it is for tables" if traits.table_columns is None else ""
+
+
+def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
+    """For each class, the geometric mean of its two strongest columns. One alone is often a real finding."""
+    if layer.key != CELLS or layer.influence is None or traits.table_columns is None:
+        return None
+    updates = layer.of_others(layer.others.new_tensor([len(own) for own in layer.reference.sketches]))[:, None, None]
+    own = layer.influence @ layer.sums[:, 0] / layer.counts[:, None, None]
+    others = layer.influence @ layer.total / updates
+    squares = layer.of_others(torch.stack([item.square().sum(dim=(0, 1)) for item in layer.reference.sketches]))
+    usual = (squares[:, None] / updates).sqrt()
+    # Where the other sites push a value back, their rows with it contradict this site's.
+    excess = (own - own[..., -1:].relu() - others - usual)[..., :-1].relu()
+    columns = traits.table_columns.expand_as(excess)
+    by_column = excess.new_zeros(*excess.shape[:2], int(columns.max()) + 2).scatter_reduce(2, columns, excess, "amax")
+    return by_column.topk(2).values.prod(dim=-1).sqrt()
+
+
+def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Score | None:
+    return Score(float(readings[CELLS].max()), int(readings[CELLS].argmax())) if readings else None
+
+
+SIGNAL = Signal(name=VALUES, unfit=_unfit, read=_read, score=_score)
