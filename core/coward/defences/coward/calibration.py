@@ -1,66 +1,64 @@
-"""From scores to evidence: how far above the usual a score lies, as a share of its threshold. It knows no signal."""
+"""From scores to evidence. It knows no signal by name.
+
+A score's share is how far it lies above the usual score, over the signal's threshold. The evidence is the shares' sum.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from statistics import median
 
 from coward.defences.coward.config import COMBINED, WARM_UP, Config
+from coward.defences.coward.history import History, Site
+from coward.defences.coward.signals.signal import Signal
 
 FEWEST_SITES = 3
-MOST_SCORES = 50  # of accepted updates, for each signal
+MOST_SCORES = 50  # of accepted updates are kept, for each signal
 _DEVIATIONS_PER_MAD = 1.4826  # of a normal distribution
 
 
-@dataclass(frozen=True)
-class Excess:
-    """One site's score on one signal, less the usual one, and how high that may be."""
+def shares(
+    signal: Signal, scores: Mapping[str, float], peers: Collection[str], past: History, config: Config
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Each site's share, and the level that is to be remembered for it."""
+    threshold = config.thresholds[signal.name]
+    votes = {peer: scores[peer] for peer in peers if peer in scores}
+    if past.in_a_crowd and votes:
+        usual, deviation = _in_a_crowd(sorted(votes.values()), past.recent.get(signal.name, []))
+        threshold = max(config.crowd_thresholds.get(signal.name, threshold), config.crowd_deviations * deviation)
+        return {site: (score - usual) / (config.leniency * threshold) for site, score in scores.items()}, {}
 
-    value: float
-    threshold: float
-
-
-def among_peers(
-    scores: Mapping[str, float], peers: Collection[str], threshold: float, roster: int
-) -> dict[str, Excess]:
-    """For permanent sites, most of which are honest. The usual score is the median of a site's peers.
-
-    Between two sites that says little of what is ordinary, so there the threshold is doubled.
-    """
-    threshold *= 2 if roster < FEWEST_SITES else 1
-    found = {}
+    threshold *= 2 if past.present < FEWEST_SITES else 1  # one peer says little of what is ordinary
+    found, levels = {}, {}
     for site, score in scores.items():
-        if others := [scores[peer] for peer in peers if peer != site and peer in scores]:
-            found[site] = Excess(score - median(others), threshold)
-    return found
+        if others := [vote for peer, vote in votes.items() if peer != site]:
+            excess, levels[site] = _among_peers(signal, score, median(others), past.sites[site], config)
+            # At first the model has yet to learn the site's classes.
+            widening = 1 + config.uses(WARM_UP) * config.warm_up / past.sums[site].count ** 2
+            found[site] = excess / (config.leniency * widening * threshold)
+    return found, levels
 
 
-def risen(excess: Excess, level: float | None, config: Config) -> tuple[Excess, float]:
-    """How far a site has risen above its own `level`, the fading peak of its excesses. With its new level."""
-    level = excess.value if level is None else level
-    return Excess(excess.value - max(0.0, level), excess.threshold), max(excess.value, config.long_fade * level)
+def evidence(shares: Collection[float], config: Config) -> float:
+    """Above 1, it flags an update."""
+    raised = [max(0.0, share) for share in shares]
+    return sum(raised) if config.uses(COMBINED) else max(raised, default=0.0)
 
 
-def in_a_crowd(
-    scores: Mapping[str, float], peers: Collection[str], recent: Sequence[float], threshold: float, deviations: float
-) -> dict[str, Excess]:
-    """A small sample of many sites may be mostly attackers, so the usual score is the median of `recent` accepted ones.
+def _among_peers(signal: Signal, score: float, usual: float, site: Site, config: Config) -> tuple[float, float]:
+    """How far a permanent site lies above its peers' `usual` score, and its new level."""
+    level = site.levels.get(signal.name)
+    if signal.follows_site:  # the level is the fading peak of its own excesses
+        level = score - usual if level is None else level
+        return score - usual - max(0.0, level), max(score - usual, config.long_fade * level)
+    # Honest scores rise as the model settles. That must not let a site back in, so the lowest usual one holds.
+    usual = min(usual, level) if site.standing.is_out and level is not None else usual
+    return score - usual, usual
 
-    It rises to the round's lowest fifth, so that a change which all sites share flags nobody.
+
+def _in_a_crowd(votes: Sequence[float], recent: Sequence[float]) -> tuple[float, float]:
+    """The usual score and the standard deviation, from the `recent` accepted ones: a round may be mostly attackers.
+
+    The usual score rises to the lowest fifth of the round's sorted `votes`, so a change that all share flags nobody.
     """
-    if not (present := sorted(scores[peer] for peer in peers if peer in scores)):
-        return {}
-    middle = median(recent or present)
-    spread = _DEVIATIONS_PER_MAD * median(abs(score - middle) for score in recent or present)
-    usual = max(middle, present[(len(present) - 1) // 5])
-    return {site: Excess(score - usual, max(threshold, deviations * spread)) for site, score in scores.items()}
-
-
-def widening(number: int, config: Config) -> float:
-    """Of every threshold in round `number`. At first the model has yet to learn any site's classes."""
-    return config.leniency * (1 + config.uses(WARM_UP) * config.warm_up / number**2)
-
-
-def evidence(excesses: Collection[Excess], config: Config) -> float:
-    """Above 1, it flags an update. Signals that are raised together add up."""
-    shares = [max(0.0, excess.value / excess.threshold) for excess in excesses]
-    return sum(shares) if config.uses(COMBINED) else max(shares, default=0.0)
+    middle = median(recent or votes)
+    deviation = _DEVIATIONS_PER_MAD * median(abs(score - middle) for score in recent or votes)
+    return max(middle, votes[(len(votes) - 1) // 5]), deviation

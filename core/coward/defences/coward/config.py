@@ -8,8 +8,9 @@ from coward.defence.registry import DEFAULT_BUDGET, WITHDRAWAL
 
 TARGET, VALUES, DIRECTION, COLLISION = SIGNALS = "target", "values", "direction", "collision"
 COMBINED, SIZE, CLIPPING = "combined", "size", "clipping"
-RISE, AGREEMENT, ALLIES, WARM_UP, PROBATION = "rise", "agreement", "allies", "warm-up", "probation"
-SWITCHES = (*SIGNALS, COMBINED, RISE, AGREEMENT, ALLIES, WARM_UP, PROBATION, WITHDRAWAL)
+SKEW, LENGTH, ALLIES, GAPS = "skew", "length", "allies", "gaps"
+WARM_UP, PROBATION = "warm-up", "probation"
+SWITCHES = (*SIGNALS, COMBINED, SKEW, LENGTH, ALLIES, GAPS, WARM_UP, PROBATION, WITHDRAWAL)
 """The rules that `without` can leave out."""
 
 
@@ -25,16 +26,20 @@ class Config:
     """The same for its short sum, which holds two or three."""
     ridge: float = 0.02
     """Added to the other sites' moments before whitening, as a share of their mean eigenvalue."""
-    rise: float = 0.5
-    """How much of a class's share in the long sum is taken off its share in the short one."""
-    agreement: float = 0.06
-    """How much a class counts for less if the other sites teach it the same features."""
+    traced: float = 2.0
+    """The weight of the hidden layers beside the head's, since tracing them to the classes blurs their shares."""
+    skew: float = 0.35
+    """How much of a class's share in all that a site sends is taken off its share in what is new."""
+    length: float = 0.025
+    """What the log of an update's length over the median adds to `target`."""
+    most_length: float = 4.0
+    """A longer update counts as one of this multiple of the median."""
     allies: float = 1 / 3
     """A site is not compared with this share of its peers, those most like it, as long as three others remain."""
 
     # From scores to evidence.
     thresholds: dict[str, float] = field(
-        default_factory=lambda: {TARGET: 0.09, VALUES: 0.18, DIRECTION: 0.9, COLLISION: 0.9}
+        default_factory=lambda: {TARGET: 0.125, VALUES: 0.16, DIRECTION: 1.0, COLLISION: 1.0}
     )
     """How far above its peers a permanent site may score."""
     crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.2, DIRECTION: 0.3, COLLISION: 0.45})
@@ -44,11 +49,11 @@ class Config:
     crowd: float = 3.0
     """The sites are a crowd if the roster is over this many times as large as a round."""
     warm_up: float = 0.5
-    """A threshold is higher by this share over the square of the round's number."""
+    """A threshold is higher by this share over the square of the number of updates in the site's sum."""
 
     # From evidence to standing.
-    probation: float = 0.6
-    """The evidence that flags a site whose last update was flagged, where 1 flags any other."""
+    probation: float = 0.5
+    """The evidence that keeps a withdrawn site out, where 1 flags any other. For a flagged site it is half way."""
 
     # Aggregation.
     longest: float = 1.5

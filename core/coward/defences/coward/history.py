@@ -16,7 +16,7 @@ class Site:
     seen: int = 0
     """The last round in which it took part."""
     levels: dict[str, float] = field(default_factory=dict)
-    """For a signal that follows a site: the fading peak of how far it has lain above its peers."""
+    """What the calibration remembers of it, for each signal."""
     accepted: list[int] = field(default_factory=list)
     """The latest rounds in which its update was."""
 

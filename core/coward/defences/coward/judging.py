@@ -10,8 +10,7 @@ import torch
 from coward.defence import Doubt, Measured, Verdict
 from coward.defence.registry import WITHDRAWAL
 from coward.defences.coward import calibration, reference, signals, size, standing
-from coward.defences.coward.calibration import Excess
-from coward.defences.coward.config import COMBINED, SIZE, Config
+from coward.defences.coward.config import COMBINED, LENGTH, SIZE, Config
 from coward.defences.coward.history import History, Site
 from coward.defences.coward.reference import Entry
 from coward.defences.coward.scoring import Scores, score_round
@@ -26,8 +25,8 @@ MOST_SITES, MOST_SUMS, ROUNDS_KEPT = 10_000, 32, 8
 ROSTER_ROUNDS = 20
 """Where the caller gives no roster, it is the sites that took part in this many of the latest rounds."""
 
-Excesses = Mapping[str, Mapping[str, Excess]]
-"""By site, and then by signal."""
+_BySite = Mapping[str, dict[str, float]]
+"""And then by signal."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,23 @@ class Judge:
         peers = [site for site in moved if site not in excluded and not before[site].is_out]
 
         working = signals.at_work(replace(self.traits, in_a_crowd=past.in_a_crowd), self.config)
-        sums = self._summed(moved, peers, past)
+        norm = median_high([moved[site]["norm"] for site in peers] or [1.0])
+        latest = {site: item["scores"] | {LENGTH: item["norm"] / norm} for site, item in moved.items()}
+        sums = {
+            site: past.sums.get(site, Summed()).plus(item["sketches"][SKETCH], min(1, item["norm"] / norm), self.config)
+            for site, item in moved.items()
+        }
         # While the reference is short, the round's own updates fill it up.
         entries = [entry for entry in past.reference if entry.site not in excluded]
         entries += [_entry(site, moved) for site in peers][: reference.MOST_UPDATES - len(entries)]
-        latest = {site: item["scores"] for site, item in moved.items()}
         scores = score_round(working, sums, latest, entries, influences, self.traits, self.config, self.device)
-        excesses, levels = self._calibrated(working, scores, peers, past)
-        evidence = {site: calibration.evidence(excesses[site].values(), self.config) for site in moved}
+        past = replace(past, sums=past.sums | sums)
+        shares, levels = self._calibrated(working, scores, peers, past)
+        evidence = {site: calibration.evidence(shares[site].values(), self.config) for site in moved}
         after = standing.decide(before, evidence, excluded, past.present, self.config)
 
         verdicts = {
-            site: self._verdict(site, before[site], after[site], excesses[site], evidence[site], scores)
+            site: self._verdict(site, before[site], after[site], shares[site], evidence[site], scores)
             if site in moved
             else _unmoved(after[site], sizes[site])
             for site in measured
@@ -67,8 +71,7 @@ class Judge:
             site: replace(past.sites[site], standing=after[site], levels=past.sites[site].levels | levels[site])
             for site in measured
         }
-        learned = replace(past, sites=past.sites | sites, sums=past.sums | sums)
-        return verdicts, _remember(learned, moved, excluded, scores)
+        return verdicts, _remember(replace(past, sites=past.sites | sites), moved, excluded, scores)
 
     def _enrolled(self, senders: Collection[str], excluded: Collection[str], past: History) -> History:
         """With this round's number, its roster, and an entry for each sender."""
@@ -90,46 +93,32 @@ class Judge:
         sites = dict(list(sites.items())[-max(MOST_SITES, len(senders)) :])
         return replace(past, rounds=number, sites=sites, present=len(present), in_a_crowd=in_a_crowd)
 
-    def _summed(self, moved: Mapping[str, Measured], peers: Collection[str], past: History) -> dict[str, Summed]:
-        norm = median_high([moved[site]["norm"] for site in peers] or [1.0])
-        return {
-            site: past.sums.get(site, Summed()).plus(item["sketches"][SKETCH], min(1, item["norm"] / norm), self.config)
-            for site, item in moved.items()
-        }
-
     def _calibrated(
         self, working: Sequence[Signal], scores: Scores, peers: Collection[str], past: History
-    ) -> tuple[Excesses, Mapping[str, dict[str, float]]]:
-        """With each site's new levels."""
-        config, widening = self.config, calibration.widening(past.rounds, self.config)
-        excesses: defaultdict[str, dict[str, Excess]] = defaultdict(dict)
-        levels: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    ) -> tuple[_BySite, _BySite]:
+        """Each site's shares, and its new levels."""
+        shares: _BySite = defaultdict(dict)
+        levels: _BySite = defaultdict(dict)
         for signal in working:
-            name, threshold = signal.name, config.thresholds[signal.name]
-            values = {site: score.value for site, score in scores[name].items()}
-            if past.in_a_crowd:
-                threshold, recent = config.crowd_thresholds.get(name, threshold), past.recent.get(name, [])
-                found = calibration.in_a_crowd(values, peers, recent, threshold, config.crowd_deviations)
-            else:
-                found = calibration.among_peers(values, peers, threshold, past.present)
-            for site, excess in found.items():
-                if signal.follows_site and not past.in_a_crowd:
-                    excess, levels[site][name] = calibration.risen(excess, past.sites[site].levels.get(name), config)
-                excesses[site][name] = Excess(excess.value, widening * excess.threshold)
-        return excesses, levels
+            values = {site: score.value for site, score in scores[signal.name].items()}
+            for by_site, found in zip(
+                (shares, levels), calibration.shares(signal, values, peers, past, self.config), strict=True
+            ):
+                for site, value in found.items():
+                    by_site[site][signal.name] = value
+        return shares, levels
 
     def _verdict(
         self,
         site: str,
         before: Standing,
         after: Standing,
-        excesses: Mapping[str, Excess],
+        shares: dict[str, float],
         evidence: float,
         scores: Scores,
     ) -> Verdict:
         bar = standing.bar(before, self.config)
         flagged = after.is_out or (after is Standing.TRUSTED and evidence > bar)
-        shares = {name: excess.value / excess.threshold for name, excess in excesses.items()}
         strongest = sorted(shares, key=shares.__getitem__, reverse=True)
         place = "above" if evidence > bar else "within"
         parts = [f"{name} {shares[name]:z.2f}" for name in strongest]

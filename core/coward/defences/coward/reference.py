@@ -66,14 +66,9 @@ class Layer:
         return torch.tensordot(self.others, by_site, dims=1)
 
     @cached_property
-    def total(self) -> Tensor:
-        """Of the others' sketches."""
-        return self.of_others(torch.stack([own.sum(dim=0) for own in self.reference.sketches]))
-
-    @cached_property
     def white(self) -> Tensor:
-        """The long sum, the short sum and the others' `total`, whitened on the side of the layer's inputs."""
-        stack, root = torch.cat([self.sums, self.total[:, None]], dim=1), self._root(self.reference.input_moments)
+        """The `sums`, whitened on the side of the layer's inputs."""
+        stack, root = self.sums, self._root(self.reference.input_moments)
         white: Tensor = torch.linalg.solve_triangular(root.mT, stack.flatten(1, 2), upper=True, left=False)
         return white.view(stack.shape)
 

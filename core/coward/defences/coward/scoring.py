@@ -38,7 +38,9 @@ def score_round(
                     readings[signal.name][site][layer.key] = reading
     return {
         signal.name: {
-            site: score for site, own in readings[signal.name].items() if (score := signal.score(own, measured[site]))
+            site: score
+            for site, own in readings[signal.name].items()
+            if (score := signal.score(own, measured[site], config))
         }
         for signal in signals
     }

@@ -22,7 +22,8 @@ class Standing(StrEnum):
 
 def bar(standing: Standing, config: Config) -> float:
     """The evidence above which the site's next update is flagged."""
-    return config.probation if standing.is_out and config.uses(PROBATION) else 1.0
+    lowered = {Standing.FLAGGED: (1 + config.probation) / 2, Standing.WITHDRAWN: config.probation}
+    return lowered.get(standing, 1.0) if config.uses(PROBATION) else 1.0
 
 
 def decide(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torch import Tensor
 from torch.nn import functional
 
-from coward.defences.coward.config import COLLISION
+from coward.defences.coward.config import COLLISION, Config
 from coward.defences.coward.signals.signal import Score, Signal, Traits
 
 INTACT_BELOW = 0.25  # rises far below this all mean that the watermark is intact, so their ratios must not count
@@ -28,7 +28,7 @@ def _unfit(traits: Traits) -> str:
     return "a backdoor cannot collide with a watermark where only the head is trained" if head_alone else ""
 
 
-def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Score:
+def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score:
     return Score(math.log(max(0.0, measured[COLLISION]) + INTACT_BELOW))
 
 

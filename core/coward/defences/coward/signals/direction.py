@@ -32,7 +32,7 @@ def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     return gaps
 
 
-def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Score | None:
+def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
     return Score(float(torch.stack(list(readings.values())).mean())) if readings else None
 
 

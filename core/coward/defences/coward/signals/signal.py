@@ -37,7 +37,7 @@ class Signal:
     """Why it cannot work on this model, or nothing."""
     read: Callable[[Layer, Traits, Config], Tensor | None]
     """What it takes from one layer, with a first axis for the sites."""
-    score: Callable[[Mapping[str, Tensor], Mapping[str, float]], Score | None]
+    score: Callable[[Mapping[str, Tensor], Mapping[str, float], Config], Score | None]
     """From one site's readings by layer, and what was measured of its latest update."""
     follows_site: bool = False
     """Whether a permanent site's own data set its level, so that only a rise above its past counts."""

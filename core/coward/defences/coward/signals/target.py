@@ -3,13 +3,14 @@
 An unusual scanner is new to the model too, but it moves every class. So a class counts by its share of what is new.
 """
 
+import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.defences.coward.config import AGREEMENT, RISE, TARGET, Config
+from coward.defences.coward.config import LENGTH, SKEW, TARGET, Config
 from coward.defences.coward.reference import Layer
 from coward.defences.coward.signals.signal import Score, Signal, Traits
 from coward.defences.coward.sketches import BY_CLASS, CELLS
@@ -27,16 +28,12 @@ def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     """A score for each class."""
     if layer.key == CELLS or (layer.key not in BY_CLASS and layer.influence is None):
         return None
-    rows = layer.white if layer.influence is None else layer.influence @ layer.white
-    long, short, others = rows.unbind(dim=1)
-    excess = _excess(short) - config.uses(RISE) * config.rise * _excess(long)
-    excess = excess if config.uses(RISE) else (1 - config.rise) * excess
+    new, whole = layer.white[:, 1], layer.sums[:, 0]
     if layer.influence is not None:
-        excess = 2 * excess  # tracing blurs the shares
-    # A site with much of one class teaches it the features that the others do. A target is taught those of any class.
-    likeness = functional.normalize(long @ functional.normalize(others, dim=-1).mT, dim=-1)
-    agreement = likeness.diagonal(dim1=1, dim2=2)
-    return excess - config.uses(AGREEMENT) * config.agreement * (agreement - agreement.mean(dim=1, keepdim=True))
+        new, whole = layer.influence @ new, layer.influence @ whole
+    weight = 1.0 if layer.influence is None else config.traced
+    # A site that has much of one class moves that class in every way, and has done so all along.
+    return weight * _excess(new) - config.uses(SKEW) * config.skew * _excess(whole)
 
 
 def _excess(rows: Tensor) -> Tensor:
@@ -46,7 +43,7 @@ def _excess(rows: Tensor) -> Tensor:
     return shares - even
 
 
-def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Score | None:
+def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
     """The hidden layers together count as much as the head does, and the later a layer, the more."""
     views = [reading for key, reading in readings.items() if key in BY_CLASS]
     if hidden := [reading for key, reading in readings.items() if key not in BY_CLASS]:
@@ -55,7 +52,9 @@ def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Sco
     if not views:
         return None
     by_class = torch.stack(views).mean(dim=0)
-    return Score(float(by_class.max()), int(by_class.argmax()))
+    # Once the model has settled, honest updates are short and follow a few hard examples. A poisoner's stay long.
+    longer = config.uses(LENGTH) * config.length * math.log(min(max(1.0, measured[LENGTH]), config.most_length))
+    return Score(float(by_class.max()) + longer, int(by_class.argmax()))
 
 
 SIGNAL = Signal(name=TARGET, unfit=_unfit, read=_read, score=_score)

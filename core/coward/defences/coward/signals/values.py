@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from coward.defences.coward.config import VALUES, Config
+from coward.defences.coward.config import GAPS, VALUES, Config
 from coward.defences.coward.reference import Layer
 from coward.defences.coward.signals.signal import Score, Signal, Traits
 from coward.defences.coward.sketches import CELLS
@@ -23,19 +24,23 @@ def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     """For each class, the geometric mean of its two strongest columns. One alone is often a real finding."""
     if layer.key != CELLS or layer.influence is None or traits.table_columns is None:
         return None
-    updates = layer.of_others(layer.others.new_tensor([len(own) for own in layer.reference.sketches]))[:, None, None]
+    theirs = layer.reference.sketches
+    updates = layer.of_others(layer.others.new_tensor([len(own) for own in theirs]))[:, None, None]
     own = layer.influence @ layer.sums[:, 0] / layer.counts[:, None, None]
-    others = layer.influence @ layer.total / updates
-    squares = layer.of_others(torch.stack([item.square().sum(dim=(0, 1)) for item in layer.reference.sketches]))
+    others = layer.influence @ layer.of_others(torch.stack([item.sum(dim=0) for item in theirs])) / updates
+    squares = layer.of_others(torch.stack([item.square().sum(dim=(0, 1)) for item in theirs]))
     usual = (squares[:, None] / updates).sqrt()
     # Where the other sites push a value back, their rows with it contradict this site's.
     excess = (own - own[..., -1:].relu() - others - usual)[..., :-1].relu()
-    columns = traits.table_columns.expand_as(excess)
-    by_column = excess.new_zeros(*excess.shape[:2], int(columns.max()) + 2).scatter_reduce(2, columns, excess, "amax")
-    return by_column.topk(2).values.prod(dim=-1).sqrt()
+    columns, count = traits.table_columns.expand_as(excess), int(traits.table_columns[-1]) + 1
+    by_column = excess.new_zeros(*excess.shape[:2], count).scatter_reduce(2, columns, excess, "amax")
+    if config.uses(GAPS):
+        # The last values say that a column is missing. Sites that always lack it move that one as they do the bias.
+        by_column *= (1 - squares[:, None, -1 - count : -1] / squares[:, None, -1:]).nan_to_num(0).clamp(0, 1)
+    return functional.pad(by_column, (0, 1)).topk(2).values.prod(dim=-1).sqrt()
 
 
-def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float]) -> Score | None:
+def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
     return Score(float(readings[CELLS].max()), int(readings[CELLS].argmax())) if readings else None
 
 
