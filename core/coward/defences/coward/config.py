@@ -26,11 +26,11 @@ class Config:
     """The same for its short sum, which holds two or three."""
     ridge: float = 0.02
     """Added to the other sites' moments before whitening, as a share of their mean eigenvalue."""
-    traced: float = 2.0
-    """The weight of the hidden layers beside the head's, since tracing them to the classes blurs their shares."""
-    skew: float = 0.35
-    """How much of a class's share in all that a site sends is taken off its share in what is new."""
-    length: float = 0.025
+    answers: float = 0.5
+    """The weight of the answers in `target`, where the head has 1 and the hidden layers together have 1."""
+    skew: float = 0.2
+    """How much of a class's share in the long sum, whitened and then raw, comes off its share in the short one."""
+    length: float = 0.02
     """What the log of an update's length over the median adds to `target`."""
     most_length: float = 4.0
     """A longer update counts as one of this multiple of the median."""
@@ -39,12 +39,12 @@ class Config:
 
     # From scores to evidence.
     thresholds: dict[str, float] = field(
-        default_factory=lambda: {TARGET: 0.125, VALUES: 0.16, DIRECTION: 1.0, COLLISION: 1.0}
+        default_factory=lambda: {TARGET: 0.085, VALUES: 0.16, DIRECTION: 1.2, COLLISION: 1.2}
     )
     """How far above its peers a permanent site may score."""
-    crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.2, DIRECTION: 0.3, COLLISION: 0.45})
+    crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.25, DIRECTION: 0.3, COLLISION: 0.43})
     """The same in a crowd, where these differ."""
-    crowd_deviations: float = 4.0
+    crowd_deviations: float = 3.5
     """In a crowd, a threshold is also at least this many standard deviations of the recent accepted scores."""
     crowd: float = 3.0
     """The sites are a crowd if the roster is over this many times as large as a round."""

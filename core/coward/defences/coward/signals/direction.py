@@ -17,8 +17,8 @@ from coward.defences.coward.sketches import BY_CLASS, CELLS
 def _unfit(traits: Traits) -> str:
     if not traits.has_hidden_layers:
         return "no hidden layer is trained"
-    alike = traits.classes == 2 and traits.table_columns is None and not traits.in_a_crowd
-    return "with two classes, every site moves the layers along one line" if alike else ""
+    alike = traits.classes and traits.table_columns is None and not traits.in_a_crowd
+    return "among a few permanent sites, unusual inputs move a classifier in the same way" if alike else ""
 
 
 def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:

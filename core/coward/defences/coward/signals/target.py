@@ -13,7 +13,7 @@ from torch.nn import functional
 from coward.defences.coward.config import LENGTH, SKEW, TARGET, Config
 from coward.defences.coward.reference import Layer
 from coward.defences.coward.signals.signal import Score, Signal, Traits
-from coward.defences.coward.sketches import BY_CLASS, CELLS
+from coward.defences.coward.sketches import ANSWERS, BY_CLASS, CELLS, HEAD
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
 
@@ -28,12 +28,10 @@ def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     """A score for each class."""
     if layer.key == CELLS or (layer.key not in BY_CLASS and layer.influence is None):
         return None
-    new, whole = layer.white[:, 1], layer.sums[:, 0]
-    if layer.influence is not None:
-        new, whole = layer.influence @ new, layer.influence @ whole
-    weight = 1.0 if layer.influence is None else config.traced
-    # A site that has much of one class moves that class in every way, and has done so all along.
-    return weight * _excess(new) - config.uses(SKEW) * config.skew * _excess(whole)
+    rows = torch.cat([layer.white, layer.sums[:, :1]], dim=1)
+    long, short, raw = _excess(rows if layer.influence is None else layer.influence @ rows).unbind(dim=1)
+    # A site that has much of one class has moved it all along, and in the other sites' directions too.
+    return short - config.uses(SKEW) * config.skew * (long + raw)
 
 
 def _excess(rows: Tensor) -> Tensor:
@@ -44,14 +42,14 @@ def _excess(rows: Tensor) -> Tensor:
 
 
 def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
-    """The hidden layers together count as much as the head does, and the later a layer, the more."""
-    views = [reading for key, reading in readings.items() if key in BY_CLASS]
-    if hidden := [reading for key, reading in readings.items() if key not in BY_CLASS]:
-        depths = torch.arange(1, len(hidden) + 1).square()
-        views.append(depths / depths.sum() @ torch.stack(hidden))
-    if not views:
+    """The later a hidden layer, the surer its bearing on a class, and the more it counts."""
+    if not readings:
         return None
-    by_class = torch.stack(views).mean(dim=0)
+    hidden = {key: place**2 for place, key in enumerate((key for key in readings if key not in BY_CLASS), 1)}
+    by_view = {key: depth / sum(hidden.values()) for key, depth in hidden.items()}
+    by_view |= {HEAD: 1.0, ANSWERS: config.answers}
+    weights = torch.tensor([by_view[key] for key in readings])
+    by_class = weights / weights.sum() @ torch.stack(list(readings.values()))
     # Once the model has settled, honest updates are short and follow a few hard examples. A poisoner's stay long.
     longer = config.uses(LENGTH) * config.length * math.log(min(max(1.0, measured[LENGTH]), config.most_length))
     return Score(float(by_class.max()) + longer, int(by_class.argmax()))
