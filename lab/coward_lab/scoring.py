@@ -11,9 +11,10 @@ from coward_lab.triggers.base import Backdoor
 
 
 def attack_scores(network: Network, test: Examples, goals: Sequence[Backdoor]) -> dict[str, float]:
-    """`attack_success` leaves out images of the target class. The paper's figure, `attack_success_all`, counts them."""
-    diverted = [(predict(network, test, goal.trigger) == goal.target).double() for goal in goals]
-    others = [hits[test.labels.cpu() != goal.target] for hits, goal in zip(diverted, goals, strict=True)]
+    """`attack_success` leaves out inputs whose class is not meant to change. `attack_success_all` counts them."""
+    labels = test.labels.cpu()
+    diverted = [(predict(network, test, goal.trigger) == goal.wanted(labels)).double() for goal in goals]
+    others = [hits[labels != goal.wanted(labels)] for hits, goal in zip(diverted, goals, strict=True)]
     return {
         "attack_success": fmean(float(hits.mean().nan_to_num()) for hits in others),
         "attack_success_all": fmean(float(hits.mean()) for hits in diverted),

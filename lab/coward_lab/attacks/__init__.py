@@ -4,6 +4,10 @@
 ATTACKS = {
     "vanilla": "coward_lab.attacks.vanilla:Vanilla",
     "poisoning": "coward_lab.attacks.poisoning:Poisoning",
+    "source-specific": "coward_lab.attacks.source_specific:SourceSpecific",
+    "all-to-all": "coward_lab.attacks.all_to_all:AllToAll",
+    "clean-label": "coward_lab.attacks.clean_label:CleanLabel",
+    "dpot": "coward_lab.attacks.dpot:Dpot",
     "pgd": "coward_lab.attacks.pgd:Pgd",
     "neurotoxin": "coward_lab.attacks.neurotoxin:Neurotoxin",
     "chameleon": "coward_lab.attacks.chameleon:Chameleon",

@@ -3,6 +3,7 @@
 import torch
 
 from coward.data import Examples
+from coward.data.examples import Batch
 from coward.training import train
 from coward_lab.attacks.stage import Turn
 from coward_lab.attacks.vanilla import Vanilla
@@ -17,11 +18,15 @@ class Poisoning(Vanilla):
     def train(self, turn: Turn) -> None:
         self.train_on(turn, self.poisoned_shard(turn, self.backdoor(turn.slot)))
 
+    def own_data(self, turn: Turn) -> Batch:
+        """In the same shuffled order in every round."""
+        return turn.shard.sample(len(turn.shard), self.stage.seed).batch(device=turn.network.device)
+
     def poisoned_shard(self, turn: Turn, backdoor: Backdoor) -> Examples:
-        images, labels = turn.shard.sample(len(turn.shard), self.stage.seed).batch(device=turn.network.device)
+        images, labels = self.own_data(turn)
         count = self.poisoned(turn, len(labels))
         triggered = backdoor.trigger.in_training(images[:count], turn.generator) if count else images[:0]
-        relabelled = torch.full_like(labels[:count], backdoor.target)
+        relabelled = backdoor.wanted(labels[:count])
         return Examples(torch.cat([triggered, images[count:]]), torch.cat([relabelled, labels[count:]]))
 
     def train_on(self, turn: Turn, data: Examples) -> None:

@@ -61,6 +61,20 @@ class Drawn(Trigger):
 class Backdoor:
     trigger: Trigger
     target: int
+    source: int | None = None
+    """The only class whose inputs it is meant to divert, if it is not meant for all."""
+    classes: int | None = None
+    """If this is their count, each class goes to the next one, and there is no one `target`."""
+
+    def wanted(self, labels: Tensor) -> Tensor:
+        """The class that the attacker wants for triggered inputs with these true `labels`."""
+        if self.classes:
+            return (labels + 1) % self.classes
+        return (
+            torch.full_like(labels, self.target)
+            if self.source is None
+            else labels.where(labels != self.source, self.target)
+        )
 
 
 def whitened(images: Tensor, *areas: tuple[slice, slice]) -> Tensor:

@@ -34,12 +34,14 @@ class Config:
     """What the log of an update's length over the median adds to `target`."""
     most_length: float = 4.0
     """A longer update counts as one of this multiple of the median."""
+    table_direction: float = 1 / 3
+    """The weight of `direction` on a table, whose few layers give honest sites far higher scores."""
     allies: float = 1 / 3
     """A site is not compared with this share of its peers, those most like it, as long as three others remain."""
 
     # From scores to evidence.
     thresholds: dict[str, float] = field(
-        default_factory=lambda: {TARGET: 0.085, VALUES: 0.16, DIRECTION: 1.2, COLLISION: 1.2}
+        default_factory=lambda: {TARGET: 0.085, VALUES: 0.16, DIRECTION: 0.4, COLLISION: 1.2}
     )
     """How far above its peers a permanent site may score."""
     crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.25, DIRECTION: 0.3, COLLISION: 0.43})

@@ -29,7 +29,7 @@ def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     gram = white @ white.mT if white.shape[-2] < white.shape[-1] else white.mT @ white
     second, first = torch.linalg.eigvalsh(gram)[:, -2:].clamp(min=1e-20).unbind(dim=1)
     gaps: Tensor = (first / second).log() / 2
-    return gaps
+    return gaps if traits.table_columns is None else config.table_direction * gaps
 
 
 def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
