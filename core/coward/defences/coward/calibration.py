@@ -6,7 +6,7 @@ A score's share is how far it lies above the usual score, over the signal's thre
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
-from coward.defences.coward.config import COMBINED, WARM_UP, Config
+from coward.defences.coward.config import COMBINED, OWN_LEVEL, PROBATION, SPREAD, WARM_UP, Config
 from coward.defences.coward.history import History, Site
 from coward.defences.coward.signals.signal import Signal
 
@@ -23,10 +23,11 @@ def shares(
     votes = {peer: scores[peer] for peer in peers if peer in scores}
     if past.in_a_crowd and votes:
         usual, deviation = _in_a_crowd(sorted(votes.values()), past.recent.get(signal.name, []))
-        threshold = max(config.crowd_thresholds.get(signal.name, threshold), config.crowd_deviations * deviation)
+        spread = config.uses(SPREAD) * config.crowd_deviations * deviation
+        threshold = max(config.crowd_thresholds.get(signal.name, threshold), spread)
         return {site: (score - usual) / (config.leniency * threshold) for site, score in scores.items()}, {}
 
-    threshold *= 2 if past.present < FEWEST_SITES else 1  # one peer says little of what is ordinary
+    threshold *= config.pair if past.present < FEWEST_SITES else 1
     found, levels = {}, {}
     for site, score in scores.items():
         if others := [vote for peer, vote in votes.items() if peer != site]:
@@ -46,11 +47,12 @@ def evidence(shares: Collection[float], config: Config) -> float:
 def _among_peers(signal: Signal, score: float, usual: float, site: Site, config: Config) -> tuple[float, float]:
     """How far a permanent site lies above its peers' `usual` score, and its new level."""
     level = site.levels.get(signal.name)
-    if signal.follows_site:  # the level is the fading peak of its own excesses
+    if signal.follows_site and config.uses(OWN_LEVEL):  # the level is the fading peak of its own excesses
         level = score - usual if level is None else level
         return score - usual - max(0.0, level), max(score - usual, config.long_fade * level)
     # Honest scores rise as the model settles. That must not let a site back in, so the lowest usual one holds.
-    usual = min(usual, level) if site.standing.is_out and level is not None else usual
+    if site.standing.is_out and level is not None and config.uses(PROBATION):
+        usual = min(usual, level)
     return score - usual, usual
 
 

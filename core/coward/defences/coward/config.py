@@ -8,9 +8,10 @@ from coward.defence.registry import DEFAULT_BUDGET, WITHDRAWAL
 
 TARGET, VALUES, DIRECTION, COLLISION = SIGNALS = "target", "values", "direction", "collision"
 COMBINED, SIZE, CLIPPING = "combined", "size", "clipping"
-SKEW, LENGTH, ALLIES, GAPS = "skew", "length", "allies", "gaps"
-WARM_UP, PROBATION = "warm-up", "probation"
-SWITCHES = (*SIGNALS, COMBINED, SKEW, LENGTH, ALLIES, GAPS, WARM_UP, PROBATION, WITHDRAWAL)
+ANSWERS, SKEW, LENGTH, ALLIES, GAPS = _OF_SCORES = "answers", "skew", "length", "allies", "gaps"
+WARM_UP, OWN_LEVEL, SPREAD = _OF_EVIDENCE = "warm-up", "own-level", "spread"
+PROBATION, MAJORITY = _OF_STANDING = "probation", "majority"
+SWITCHES = (*SIGNALS, *_OF_SCORES, *_OF_EVIDENCE, COMBINED, *_OF_STANDING, WITHDRAWAL, CLIPPING)
 """The rules that `without` can leave out."""
 
 
@@ -41,7 +42,7 @@ class Config:
 
     # From scores to evidence.
     thresholds: dict[str, float] = field(
-        default_factory=lambda: {TARGET: 0.085, VALUES: 0.16, DIRECTION: 0.4, COLLISION: 1.2}
+        default_factory=lambda: {TARGET: 0.08, VALUES: 0.16, DIRECTION: 0.4, COLLISION: 1.2}
     )
     """How far above its peers a permanent site may score."""
     crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.25, DIRECTION: 0.3, COLLISION: 0.43})
@@ -50,6 +51,8 @@ class Config:
     """In a crowd, a threshold is also at least this many standard deviations of the recent accepted scores."""
     crowd: float = 3.0
     """The sites are a crowd if the roster is over this many times as large as a round."""
+    pair: float = 1.5
+    """Multiplies the thresholds between two sites, since one peer says little of what is ordinary."""
     warm_up: float = 0.5
     """A threshold is higher by this share over the square of the number of updates in the site's sum."""
 

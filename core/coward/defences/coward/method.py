@@ -125,7 +125,7 @@ class Default(Method):
         pool = [norm for norm in updates.norms.values() if norm > 0]
         pool += history.norms if len(pool) < FEWEST_SITES else []
         weights = aggregation.capped(updates.weights, 1 / (1 + self._config.longest))
-        bound = self._config.longest * median_high(pool or [0.0])
+        bound = self._config.longest * median_high(pool or [0.0]) if self._config.uses(CLIPPING) else math.inf
         return aggregation.clipped_shares(weights, updates.norms, step, bound)
 
     def combine(self, updates: Updates, step: float, history: History) -> State:
@@ -149,7 +149,9 @@ class Default(Method):
             faults[COLLISION] = faults[COLLISION] or "the watermark has not taken"
         if traits.table_columns is None:
             del faults[VALUES]
-        return faults | {CLIPPING: "", WITHDRAWAL: "" if self._config.uses(WITHDRAWAL) else "it is switched off"}
+        return faults | {
+            rule: "" if self._config.uses(rule) else "it is switched off" for rule in (CLIPPING, WITHDRAWAL)
+        }
 
     def condition(self, strength: float | None, history: History) -> str:
         """The watermark is planted a little at a time, so it counts as weak only once the rest is ready."""

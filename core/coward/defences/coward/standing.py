@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from enum import StrEnum
 
-from coward.defences.coward.config import PROBATION, Config
+from coward.defences.coward.config import MAJORITY, PROBATION, Config
 
 
 class Standing(StrEnum):
@@ -40,7 +40,7 @@ def decide(
     after = {site: _next(standing, evidence.get(site), config) for site, standing in before.items()}
     out = [site for site, standing in after.items() if standing.is_out and site not in excluded]
     out.sort(key=lambda site: (site not in evidence, evidence.get(site, 0) / bar(before[site], config)), reverse=True)
-    return after | dict.fromkeys(out[roster // 2 :], Standing.TAKING_PART)
+    return after | dict.fromkeys(out[roster // 2 :] if config.uses(MAJORITY) else (), Standing.TAKING_PART)
 
 
 def _next(standing: Standing, evidence: float | None, config: Config) -> Standing:

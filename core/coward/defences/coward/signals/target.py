@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.defences.coward.config import LENGTH, SKEW, TARGET, Config
+from coward.defences.coward import sketches
+from coward.defences.coward.config import ANSWERS, LENGTH, SKEW, TARGET, Config
 from coward.defences.coward.reference import Layer
 from coward.defences.coward.signals.signal import Score, Signal, Traits
-from coward.defences.coward.sketches import ANSWERS, BY_CLASS, CELLS, HEAD
+from coward.defences.coward.sketches import BY_CLASS, CELLS, HEAD
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
 
@@ -47,7 +48,7 @@ def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config
         return None
     hidden = {key: place**2 for place, key in enumerate((key for key in readings if key not in BY_CLASS), 1)}
     by_view = {key: depth / sum(hidden.values()) for key, depth in hidden.items()}
-    by_view |= {HEAD: 1.0, ANSWERS: config.answers}
+    by_view |= {HEAD: 1.0, sketches.ANSWERS: config.uses(ANSWERS) * config.answers}
     weights = torch.tensor([by_view[key] for key in readings])
     by_class = weights / weights.sum() @ torch.stack(list(readings.values()))
     # Once the model has settled, honest updates are short and follow a few hard examples. A poisoner's stay long.
