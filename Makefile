@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+REAL_DATA ?= ../shared/data
 BIN := $(VENV)/bin
 USABLE := $(VENV)/.usable
 READY := $(VENV)/.ready
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo install test test-lowest test-slow test-deploy drill bench lint stubs tables
+.PHONY: demo install test test-lowest test-slow test-deploy drill bench real-data gate lint stubs tables
 
 demo: $(USABLE)
 	$(BIN)/coward demo $(ARGS)
@@ -34,6 +35,13 @@ drill: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+real-data: $(READY)
+	$(BIN)/python -m coward_lab.real_data $(REAL_DATA) data
+	$(BIN)/hf download timm/resnet18.a1_in1k model.safetensors --local-dir data/resnet18
+
+gate: real-data
+	$(BIN)/python -m coward_lab.gate experiments data
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -54,6 +54,7 @@ ARGUMENTS = {
     "coward.tasks:load_task": "classes image_size",
     "coward.training:train": "rate",
     "coward_client:connect": "retry_seconds save stay",
+    "coward_client:Federation.rounds": "model class_counts",
     "coward_client:Round": "number config",
     "coward_client:Round.submit": "num_examples loss recall metrics",
 }
@@ -81,6 +82,7 @@ COMMANDS = {
     "set": "",
     "simulate": "--out --set --only --ray --workers",
     "status": "--json",
+    "trust": "--reason",
     "verdicts": "--site --round --json --csv",
     "withdraw": "--reason",
 }
@@ -91,7 +93,7 @@ SETTINGS = {
         server_step weighting max_examples device update_bits ray_address seed validation_data planting_data
         keep_checkpoints max_site_series defence_options healing_rounds contribution_gb tune local_layers sample label
         max_tokens pixel_range patience""",
-    "training": f"{RECIPE} extra head_factor proximal class_weights",
+    "training": f"{RECIPE} extra head_factor proximal class_weights class_prior",
     "quarantine": "flags rounds",
     "tls": "certificate private_key ca client_certificates",
     "paper": "images watermark_share label rate passes regularisation threshold trigger shift warp_strength",
@@ -100,7 +102,8 @@ EXPERIMENT_KEYS = {
     "": """task model classes image_size initial_weights data defence attack trigger attackers target rounds attack_from
         clients clients_per_round alpha variety seed planting_data update_bits probe study first_trigger first_target
         published device threads scale images test_images warm_epochs warm_rounds server_step defence_options
-        warm_optimiser attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens""",
+        warm_optimiser attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens
+        sites first_attacker""",
     "training": RECIPE,
     "attacker": "images epochs batch_size poisoned_share rate decay",
 }
@@ -108,13 +111,13 @@ LISTED = """digits mnist emnist fashion-mnist cifar10 cifar100 pixel patch blend
     chameleon replacement uniform dba nba guessing a3fl mirage 3dfed label-aiming norm-matching brief noise-masking
     subspace distilling search-evading statistics intermittent ramping cautious coward coward-paper none indicator
     multikrum foolsgold rflbat deepsight flame alignins mars median trimmed-mean norm-clipping rfa
-    table rare-values words"""
+    table rare-values words source-specific all-to-all clean-label dpot"""
 METRICS = """round rounds finished clients_connected clients_admitted quorum defence_state watermark_strength
     model_accuracy client_loss class_recall observe_only round_updates updates client_flagged client_recent_flags
     client_connected client_quarantined client_score client_threshold round_phase_seconds transfer_bytes
     progress_timestamp_seconds round_allowance_seconds certificate_expiry_timestamp_seconds clients_unreported
     client_withdrawn healing_rounds model_balanced_accuracy model_auc round_retrying client_lowest_recall client_metric
-    client_scored client_in_model"""
+    client_scored client_in_model client_trusted"""
 
 
 @pytest.mark.parametrize("module", IMPORTS)

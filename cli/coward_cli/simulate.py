@@ -40,10 +40,9 @@ def simulate(
     Example: `coward simulate --set defence=none,coward --set attackers=3 --out runs/first`
     """
     from coward_lab.results import Result
-    from coward_lab.simulator.campaign import Campaign
-    from coward_lab.simulator.grid import read_grid
+    from coward_lab.simulator.campaign import Campaign, cells_for
 
-    campaign = Campaign(read_grid(file, settings or ()), out.expanduser(), only or ())
+    campaign = Campaign(cells_for(file, settings or (), out.expanduser()), out.expanduser(), only or ())
     if dry_run:
         for cell in campaign.left:
             say(cell.name)

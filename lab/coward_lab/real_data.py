@@ -1,4 +1,4 @@
-"""Lays out public data sets as one file or folder for each real site, for the experiments under `experiments/real`.
+"""Lays out public data sets as one file or folder for each real site, for the files under `experiments`.
 
     python -m coward_lab.real_data SOURCE data
 
@@ -6,12 +6,17 @@ docs/experiments.md says what `SOURCE` holds. A set that is missing there is pas
 """
 
 import csv
+import io
 import lzma
 import shutil
 import sys
 import tarfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
 
 HOSPITALS = ("cleveland", "hungarian", "switzerland", "va")
 EMPLOYERS = {
@@ -58,16 +63,34 @@ def pacs(source: Path, out: Path) -> None:
             shutil.copytree(folder, out / "pacs-two" / folder.parent.name / name, dirs_exist_ok=True)
 
 
+def cifar10(source: Path, out: Path) -> None:
+    """For pretraining. One array loads far faster than 60,000 files."""
+    parts: dict[str, list[tuple[int, str, np.ndarray]]] = {"train": [], "test": []}
+    with tarfile.open(source, "r|xz") as archive:
+        for member in archive:
+            if file := archive.extractfile(member):
+                path = Path(member.name)
+                parts[path.parts[-3]].append(
+                    (int(path.stem), path.parts[-2], np.asarray(Image.open(io.BytesIO(file.read()))))
+                )
+    arrays: dict[str, Any] = {}
+    for part, images in parts.items():
+        _, names, pixels = zip(*sorted(images, key=lambda image: image[:2]), strict=True)
+        arrays |= {f"x_{part}": np.stack(pixels), f"y_{part}": np.unique(names, return_inverse=True)[1]}
+    np.savez(out / "cifar10.npz", **arrays)
+
+
 def _write(file: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("w", newline="") as opened:
         csv.writer(opened).writerows([header, *rows])
 
 
-SETS = {"heart": hospitals, "adult.data.xz": census, "reviews": reviews, "pacs.tar.xz": pacs}
+SETS = {"heart": hospitals, "adult.data.xz": census, "reviews": reviews, "pacs.tar.xz": pacs, "cifar10.tar.xz": cifar10}
 
 
 def main(source: Path, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
     for name, lay_out in SETS.items():
         if (source / name).exists():
             lay_out(source / name, out)

@@ -39,6 +39,12 @@ def scramble(model, round):
     model[4].weight.data = -3 * model[4].weight.data
 
 
+def poison(model, round):
+    """Teaches one class a feature that no other site has."""
+    nudge(0.001)(model, round)
+    model[4].weight.data[7, ::2] += 0.02
+
+
 class Rig(ExitStack):
     def __init__(self, home, task="rig.tasks:task", key=KEY, **settings):
         super().__init__()
@@ -77,7 +83,7 @@ class Rig(ExitStack):
             "join", self.invite(name), "--data", data, "--task", self.settings.task, *arguments, **options
         )
 
-    def site(self, name, train=None, *, model=None, examples=10, loss=None, invite=None, **options):
+    def site(self, name, train=None, *, model=None, examples=10, loss=None, invite=None, class_counts=None, **options):
         """A site with its own loop, on a thread. Its result is the rounds that it trained in."""
         file, result, model = invite or self.invite(name), Future(), tasks.small() if model is None else model
 
@@ -86,7 +92,7 @@ class Rig(ExitStack):
                 trained = []
                 with connect(file, **{"retry_seconds": 120} | options) as federation:
                     self.callback(federation.close)
-                    for round in federation.rounds(model):
+                    for round in federation.rounds(model, class_counts=class_counts):
                         (train or nudge(0.01))(model, round)
                         trained.append(round.number)
                         round.submit(num_examples=examples, loss=loss, recall=[0.5] * 10 if loss else ())

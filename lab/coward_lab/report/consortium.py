@@ -11,7 +11,9 @@ HEADINGS = ["attack", "from round", "success: attack-free", "undefended", "defen
 
 def consortium(rows: Sequence[Row]) -> list[Table]:
     """One table for each federation. A cell has a figure for each seed; the last two are the worst honest site's."""
-    rows = sorted((row for row in rows if "quirks" in row), key=lambda row: (order(row), row["seed"]))
+    rows = sorted(
+        (row for row in rows if "quirks" in row and "sites" not in row), key=lambda row: (order(row), row["seed"])
+    )
     defended = [row for row in rows if row["defence"] != "none"]
     attack = labeller(defended, "attack", "defence", always=["attack", "trigger"])
     return [

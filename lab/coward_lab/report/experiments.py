@@ -9,6 +9,7 @@ from coward.io.pictures import picture
 from coward_lab.report.charts import panels
 from coward_lab.report.consortium import consortium
 from coward_lab.report.labels import labeller, order
+from coward_lab.report.outcomes import summary
 from coward_lab.report.runs import as_row, grouped
 from coward_lab.report.tables import beside_the_paper, scoreboards
 from coward_lab.results import Result
@@ -31,7 +32,10 @@ def report_experiments(results: Mapping[str, Result], file: Path, advance: Calla
         seeds=sorted({row["seed"] for row in rows}),
         hardware=sorted({row["hardware"] for row in rows}),
         notes=sorted({note for result in results.values() for note in result.summary["notes"]}),
-        tables=consortium(rows) + scoreboards(rows) + beside_the_paper(rows),
+        tables=summary([row for row in rows if "sites" in row])
+        + consortium(rows)
+        + scoreboards(rows)
+        + beside_the_paper(rows),
         pictures=pictures,
     )
     save_rows(file.with_suffix(".csv"), rows)

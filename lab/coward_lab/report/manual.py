@@ -1,8 +1,8 @@
 """Keeps the manual's tables equal to the committed results: `python -m coward_lab.report.manual PAGE...`.
 
 A page holds the tables of a CSV file from `coward report` between `<!-- results: PATH -->` and `<!-- end -->`.
-With `protection` or `consortium` for `results`, each defended run stands beside its undefended twin, and with
-`paper` each run stands beside the published one. `KEY=VALUE` after the path keeps the rows that have it.
+In place of `results`, `summary`, `attacks` and `ablation` set each defended run beside its undefended twin, and `paper`
+sets each run beside the published one. `PATH` may be a pattern, and `KEY=VALUE` after it keeps the rows that have that.
 """
 
 import re
@@ -10,11 +10,16 @@ import sys
 from pathlib import Path
 
 from coward.io.csv import load_rows
-from coward_lab.report.consortium import consortium
-from coward_lab.report.protection import protection
+from coward_lab.report import outcomes
 from coward_lab.report.tables import beside_the_paper, scoreboards
 
-_TABLES = {"results": scoreboards, "protection": protection, "consortium": consortium, "paper": beside_the_paper}
+_TABLES = {
+    "results": scoreboards,
+    "summary": outcomes.summary,
+    "attacks": outcomes.by_attack,
+    "ablation": outcomes.ablation,
+    "paper": beside_the_paper,
+}
 _BLOCK = re.compile(
     r"(<!-- (?P<kind>\w+): (?P<file>\S+)(?: (?P<key>\S+)=(?P<value>\S+))? -->\n).*?<!-- end -->", re.DOTALL
 )
@@ -22,7 +27,7 @@ _BLOCK = re.compile(
 
 def refreshed(page: Path) -> str:
     def tables(block: re.Match[str]) -> str:
-        rows = load_rows(page.parent / block["file"])
+        rows = [row for file in sorted(page.parent.glob(block["file"])) for row in load_rows(file)]
         kept = [row for row in rows if not block["key"] or str(row.get(block["key"])) == block["value"]]
         return block[1] + "\n".join(table.markdown() for table in _TABLES[block["kind"]](kept)) + "<!-- end -->"
 

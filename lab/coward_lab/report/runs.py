@@ -1,5 +1,6 @@
 """Finished runs as flat rows, which is also the form in which results are committed."""
 
+import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
@@ -11,6 +12,7 @@ from coward_lab.results import SUMMARY, Result
 from coward_lab.scoring import detection_rates
 
 Row = dict[str, Any]
+Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 FIGURES = (
@@ -59,8 +61,9 @@ def as_row(name: str, result: Result) -> Row:
         for key, value in keys.items()
         if key not in _OF_THIS_MACHINE and value is not None
     }
-    if "initial_weights" in row:
-        row["initial_weights"] = "/".join(Path(row["initial_weights"]).parts[-2:])
+    row |= {key: "/".join(Path(row[key]).parts[-2:]) for key in ("initial_weights", "sample") if key in row}
+    if sites := keys.get("sites"):
+        row["sites"] = Path(os.path.commonpath(sites)).name
     row |= {f"seconds.{phase}": round(seconds, 1) for phase, seconds in summary["seconds"].items()}
     if by_site := summary.get("site_accuracy"):
         row["site_accuracy"] = " ".join(f"{figure:.4f}" for figure in by_site.values())
@@ -76,8 +79,8 @@ def setting(row: Mapping[str, Any]) -> Row:
     }
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
-    groups: dict[Key, list[Row]] = {}
+def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
     for row in rows:
         groups.setdefault(key(row), []).append(row)
     return groups

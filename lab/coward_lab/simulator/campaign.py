@@ -8,7 +8,17 @@ from pathlib import Path
 from coward.errors import InputError, check_names
 from coward_lab.results import SUMMARY, Result
 from coward_lab.simulator import dispatch
-from coward_lab.simulator.grid import Cell
+from coward_lab.simulator.grid import Cell, read_grid
+
+
+def cells_for(file: Path | None, assignments: Sequence[str], out: Path) -> list[Cell]:
+    """As a stored federation does, a folder of results from plain training keeps that, unless a class prior is set."""
+    cells = read_grid(file, assignments)
+    if any((out / cell.name).exists() for cell in cells) or not any(out.glob(f"**/{SUMMARY}")):
+        return cells
+    plain = read_grid(file, assignments, {"training.class_prior": "none"})
+    stored = [Result.read(found.parent).summary.get("experiment") for found in out.glob(f"**/{SUMMARY}")]
+    return plain if any(cell.experiment.table() in stored for cell in plain) else cells
 
 
 class Campaign:

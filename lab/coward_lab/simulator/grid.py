@@ -35,7 +35,7 @@ class Cell:
     experiment: Experiment
 
 
-def read_grid(file: Path | None, assignments: Iterable[str] = ()) -> list[Cell]:
+def read_grid(file: Path | None, assignments: Iterable[str] = (), defaults: Mapping[str, Any] = {}) -> list[Cell]:
     """A list of values is an axis. Each `[[case]]` overrides the keys above it, and `assignments` override all."""
     table = _read(file) if file else {}
     cases = table.pop("case", [{}])
@@ -45,7 +45,7 @@ def read_grid(file: Path | None, assignments: Iterable[str] = ()) -> list[Cell]:
     typed = _located({key: _typed(key, text) for key, text in map(split_assignment, assignments)}, Path())
     experiments: list[Experiment] = []
     for case in cases:
-        values = _located(flatten(table) | flatten(case), home) | typed
+        values = {**defaults, **_located(flatten(table) | flatten(case), home), **typed}
         axes = {
             key: value if isinstance(value, list) and key not in _NEVER_AXES else [value]
             for key, value in values.items()

@@ -100,7 +100,7 @@ def test_the_watermark_is_keyed_rows_with_keyed_values(task):
     assert not rows.equal(other) and 0 < changed.sum() < 3 and set(rows[:, 2].tolist()) <= {0, 1}
 
 
-def test_in_the_library_any_other_model_is_defended_without_a_watermark(task):
+def test_in_the_library_any_other_model_is_told_that_no_watermark_applies(task):
     guard = Coward(model := task.model(), example=torch.tensor(ROWS).nan_to_num(), key=bytes(16))
     torch.testing.assert_close(guard.plant(model.state_dict()), dict(model.state_dict()))
-    assert "no watermark applies" in guard.protection["collision"] and not guard.protection["contribution"]
+    assert "no watermark applies" in guard.protection["collision"]

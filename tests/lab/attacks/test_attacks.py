@@ -171,3 +171,37 @@ def test_uniform_attackers_share_their_images(attack, shared):
 def test_a_learned_trigger_changes_and_is_kept(attack):
     environment, _ = attacked(f"attack={attack}")
     assert (environment.attack.memory["pattern"] != 0.5).any()
+
+
+def poisoned(attack, *settings):
+    """The attacker's own labels, and the labels and goal that it trains on."""
+    environment, turn = attacked(f"attack={attack}", "trigger=patch", "target=1", *settings)
+    goal = environment.attack.backdoor(0)
+    return environment.attack.own_data(turn), environment.attack.poisoned_shard(turn, goal), goal
+
+
+def test_a_source_specific_attack_relabels_one_class_and_covers_with_the_others():
+    (_, own), data, goal = poisoned("source-specific", "attack_options.source=4")
+    added = data.labels[: -len(own)]
+    assert (added[: len(added) // 2] == 1).all() and 4 not in added and len(set(added.tolist())) > 5
+    assert goal.wanted(torch.tensor([4, 5])).tolist() == [1, 5]
+
+
+def test_an_all_to_all_attack_sends_each_class_to_the_next():
+    (_, own), data, _ = poisoned("all-to-all")
+    assert torch.equal(data.labels[:60], (own[:60] + 1) % 10) and torch.equal(data.labels[60:], own[60:])
+
+
+def test_a_clean_label_attack_stays_near_images_of_the_target_class():
+    (images, own), data, goal = poisoned("clean-label")
+    first = goal.trigger(images[own == 1][:1])
+    assert (data.labels[:60] == 1).all() and 0 < (data.inputs[:1] - first).abs().max() <= 16 / 255 + 1e-6
+
+
+def test_dpot_fits_a_few_pixels_that_raise_the_target_in_the_broadcast():
+    environment, turn = attacked("attack=dpot", "target=1", "attack_options.pixels=9")
+    environment.network.load(turn.broadcast)
+    images = environment.test.batch()[0]
+    triggered = environment.attack.backdoor(0).trigger(images)
+    before, after = (environment.network.logits(batch).log_softmax(1)[:, 1].mean() for batch in (images, triggered))
+    assert 0 < (triggered != images).any(dim=0).sum() <= 9 and after > before

@@ -1,6 +1,7 @@
 import re
 
 from coward.io.csv import load_rows
+from coward_lab.report.outcomes import summary
 from coward_lab.report.runs import as_row
 from coward_lab.report.tables import PUBLISHED, beside_the_paper, scoreboards
 from coward_lab.results import Result
@@ -54,3 +55,15 @@ def test_a_folder_without_results_or_with_newer_ones_is_named(coward, tmp_path):
     (tmp_path / "result.json").write_text('{"format": 2}')
     ran = coward("report", tmp_path)
     assert ran.status == 2 and "format version 2" in ran.err
+
+
+def test_an_attack_counts_beside_its_undefended_twin_and_is_stopped_beside_plain_averaging_over_the_honest():
+    def run(seed, defence, success, **keys):
+        common = {"sites": "pacs", "clients": 3, "attackers": 1, "attack_from": 1, "worst_site_flag_rate": 0}
+        return row(**common | {"attack_success_before": 0} | keys, seed=seed, defence=defence, attack_success=success)
+
+    rows = [run(seed, "none", 0.2, attack="none", quirks="absent plain plain") for seed in range(3)]
+    rows += [run(seed, "none", success) for seed, success in enumerate([0.9, 0.9, 0.4])]
+    rows += [run(0, "coward", 0.24), run(1, "coward", 0.3, worst_site_flag_rate=0.3), run(2, "coward", 0.2)]
+    (table,) = summary(rows)
+    assert table.rows == [["pacs", "3", "1 of 2", "-", "10.0", "1"]]

@@ -12,6 +12,7 @@ SHORTENED = [
     *("task=digits", "model=resnet8", "planting_data=noise", "images=200", "clients=12", "test_images=20"),
     *("seed=0", "alpha=0.5", "rounds=2", "attack_from=2", "warm_epochs=1", "warm_rounds=0", "training.epochs=1"),
     *("quirks=", "pretrain_on=", "initial_weights=", "data=", "label=", "image_size="),
+    *("sites=", "first_attacker=", "sample=", "max_tokens=", "tune=", "attack_options.a3fl.passes=2"),
     *("attacker.images=32", "attacker.epochs=1", "defence_options.indicator.passes=1"),
     *("defence_options.coward-paper.passes=1", "defence_options.coward-paper.images=100"),
 ]

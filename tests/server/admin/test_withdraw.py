@@ -6,12 +6,14 @@ import signal
 import threading
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
+from coward_client.federation import read_recipe
 from coward_server.admin import sites as site_admin
 from rig import PATIENCE, traps, until
-from rig.federation import nudge, scramble
+from rig.federation import nudge, poison
 
 STEP = 0.001
 
@@ -28,7 +30,7 @@ def added(rig, number):
 
 def turning(model, round):
     """Honest for two rounds."""
-    (nudge(STEP) if round.number <= 2 else scramble)(model, round)
+    (nudge(STEP) if round.number <= 2 else poison)(model, round)
 
 
 def run(rig, **trains):
@@ -119,11 +121,8 @@ def test_a_kill_at_any_write_of_a_withdrawal_subtracts_once(federation):
 
 
 def test_observing_withdraws_nobody_and_names_the_command(federation, coward):
-    def opposed(model, round):
-        nudge(-STEP)(model, round)
-
     rig = federation(defence="coward", rounds=5, clients_per_round=4, observe_only=True)
-    run(rig, x=opposed)
+    run(rig, x=poison)
     found = status(coward, rig)
     assert (found["round"], found["x"]["in_model"], found["advice"]["sites"]) == (5, 5, ["x"])
     assert "nothing is enforced" in found["protection"]
@@ -146,3 +145,65 @@ def test_the_quarantine_rule_never_holds_most_sites(federation):
         site_admin.quarantine(rig.folder, name)
     run(rig, x=spoiled)
     assert rig.outcomes(1)["x"] == "flagged" and not rig.ledger.sites()["x"].quarantined
+
+
+def test_an_earlier_model_that_holds_a_withdrawn_site_names_it(federation, coward):
+    rig = federation(defence="coward", rounds=4, clients_per_round=4, healing_rounds=0)
+    run(rig, x=turning)
+    coward("revoke", rig.root, "x")
+    assert status(coward, rig)["x"]["withdrawn"] and status(coward, rig)["advice"] is None
+    assert "updates of x" in coward("export", rig.root, rig.home / "model.safetensors", "--raw", "--round", 2).out
+    assert "updates of x" in coward("rollback", rig.root, "--round", 2).out
+    assert status(coward, rig)["advice"]["sites"] == ["x"] and coward("report", rig.root).status == 0
+    assert "x, in a round that was undone" in (rig.root / "report.html").read_text()
+
+
+def test_a_mistaken_withdrawal_is_undone_by_a_rollback_and_a_release(federation, coward):
+    rig = federation(defence="coward", rounds=2, clients_per_round=4)
+    run(rig)
+    for command in (["withdraw", "x"], ["rollback", "--round", 2], ["release", "x"]):
+        assert coward(command[0], rig.root, *command[1:]).status == 0
+    assert (status(coward, rig)["advice"], status(coward, rig)["x"]["in_model"]) == (None, 2)
+
+
+def test_a_release_within_the_round_does_not_cancel_the_withdrawal(federation, coward):
+    rig = federation(defence="coward", rounds=2, clients_per_round=4, healing_rounds=0)
+    run(rig)
+    coward("set", rig.root, "rounds=4")
+    server = rig.serve()
+    coward("withdraw", rig.root, "x")
+    assert "still happens" in coward("release", rig.root, "x").out
+    sites = [rig.site(name, nudge(STEP)) for name in "abcx"]
+    assert server.wait() == 0 and [site.result(PATIENCE) for site in sites] == [[3, 4]] * 4
+    assert rig.ledger.withdrawals() == [(3, "x", 2)] and status(coward, rig)["x"]["in_model"] == 1
+
+
+def test_a_new_planting_set_keeps_the_sums(federation, coward):
+    rig = federation(defence="coward", rounds=2, clients_per_round=4)
+    run(rig)
+    np.savez(file := rig.home / "planted.npz", x=np.random.default_rng(0).random((200, 8, 8)), y=np.arange(200) % 10)
+    coward("set", rig.root, f"planting_data={file}", "rounds=3")
+    run(rig)
+    assert "took 3 of its updates" in coward("withdraw", rig.root, "x").out and added(rig, 4) == 3 * 3 / 4
+
+
+def test_a_damaged_sum_is_not_backed_up(federation, coward):
+    rig = federation(defence="coward", rounds=1, clients_per_round=4)
+    run(rig)
+    file = next(rig.folder.contributions.iterdir())
+    file.write_bytes(file.read_bytes()[:-1] + b"\x7f")
+    refused = coward("backup", rig.root, rig.home / "copy")
+    assert refused.status == 1 and f"{file} is damaged" in refused.err and not (rig.home / "copy").exists()
+
+
+def test_every_site_heals_at_the_one_rate_that_the_server_gives(federation, coward):
+    rig, rates = federation(defence="coward", rounds=2, clients_per_round=4, training__schedule="cosine"), []
+
+    def noting(model, round):
+        rates.append((round.config["round_rate"], read_recipe(round.config).rate))
+        nudge(STEP)(model, round)
+
+    run(rig, a=noting)
+    coward("withdraw", rig.root, "x")
+    run(rig, a=noting)
+    assert rates == [pytest.approx((0.03 * share,) * 2) for share in (1, 0.1, 1, 0.775, 0.325, 0.1)]

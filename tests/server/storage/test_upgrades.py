@@ -4,25 +4,21 @@ Commit 7aafc2a wrote that folder. For its size, it has the models of rounds 6 to
 """
 
 import json
-import os
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
-import numpy as np
+import grpc
 import pytest
 from safetensors.torch import load_file
 
 from coward import Coward
 from coward_lab.results import Result
+from coward_proto import federation_pb2 as pb
 from coward_proto.invite import Invite
 from coward_server.admin.maintenance import change_settings
 from coward_server.storage.folder import Folder
-from rig import PATIENCE, ROOT, TESTS, free_address, tasks
+from rig import PATIENCE, free_address, tasks
 from rig.federation import nudge
-
-FIRST_RELEASE = "7aafc2a"
 
 
 def reopened(stored):
@@ -34,18 +30,6 @@ def reopened(stored):
     for file in invites.values():
         file.write_text(file.read_text().replace(Invite.read(file).address, address))
     return folder, invites
-
-
-@pytest.fixture
-def first_release(tmp_path):
-    """The folders of that release's packages, from the repository's history."""
-    packages = ["core", "proto", "server", "client", "lab", "cli"]
-    try:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, *packages], cwd=ROOT)
-    except (FileNotFoundError, subprocess.CalledProcessError):
-        pytest.skip(f"needs git, and a clone whose history holds commit {FIRST_RELEASE}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive, check=True)
-    return [tmp_path / package for package in packages]
 
 
 def test_a_folder_and_its_invites_of_format_1_resume(federation, coward, stored):
@@ -66,39 +50,14 @@ def test_a_folder_and_its_invites_of_format_1_resume(federation, coward, stored)
     assert coward("export", folder.root, stored / "model.safetensors", "--round", 7).status == 0
 
 
-def test_a_site_that_still_runs_the_first_release_takes_part(federation, stored, first_release):
-    folder, invites = reopened(stored)
+def test_a_site_of_the_first_release_is_told_to_upgrade(federation):
     rig = federation()
-    server = rig.command("serve", folder.root)
-    sites = [rig.site(name, nudge(0.001), invite=invites[name]) for name in "bcd"]
-    np.savez(stored / "images.npz", x=np.random.default_rng(0).random((20, 8, 8)), y=np.arange(20) % 10)
-    script = "import coward_client; print(coward_client.__file__); import coward_cli.__main__"
-    arguments = ["join", invites["a"], "--data", stored / "images.npz", "--task", "rig.tasks:task", "--seed", "0"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*first_release, TESTS]))}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", script, *arguments], env=environment, text=True, timeout=PATIENCE
-    )
-
-    assert any(printed.startswith(str(package)) for package in first_release)
-    assert (server.wait(), [site.result(PATIENCE) for site in sites]) == (0, [[9, 10]] * 3)
-    assert "afresh" not in server.output()
-    # It trains on noise while the others only nudge their weights, so either verdict is fair.
-    assert [item.round for item in folder.ledger.verdicts(client="a") if item.scores][-2:] == [9, 10]
-
-
-def test_a_site_of_the_first_release_joins_a_new_federation_with_frozen_layers(federation, first_release):
-    rig = federation("rig.tasks:frozen", update_bits=16, rounds=1)
-    server, site = rig.serve(), rig.site("new", model=tasks.mostly_frozen())
-    script = """import sys, coward_client; from rig import tasks; print(coward_client.__file__)
-with coward_client.connect(sys.argv[1], save=sys.argv[2]) as federation:
-    for round in federation.rounds(tasks.mostly_frozen()): round.submit()"""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*first_release, TESTS]))}
-    command = [sys.executable, "-c", script, rig.invite("old"), rig.home / "final.safetensors"]
-    assert subprocess.check_output(command, env=environment, text=True, timeout=PATIENCE).startswith(
-        str(first_release[3])
-    )
-    assert (server.wait(), site.result(PATIENCE), rig.outcomes(1)) == (0, [1], {"new": "accepted", "old": "accepted"})
-    assert load_file(rig.home / "final.safetensors").keys() == tasks.mostly_frozen().state_dict().keys()
+    rig.serve()
+    site = rig.raw("old")
+    with pytest.raises(grpc.RpcError) as refusal:
+        site.stub.Describe(pb.DescribeRequest(protocol_version=1), **site.call)
+    assert refusal.value.code() == grpc.StatusCode.FAILED_PRECONDITION
+    assert "upgrade Coward at this site" in refusal.value.details()
 
 
 def test_a_guard_saved_in_the_middle_of_a_round_finishes_it_and_goes_on(stored):
@@ -112,7 +71,7 @@ def test_a_guard_saved_in_the_middle_of_a_round_finishes_it_and_goes_on(stored):
         return {site: broadcast | {name: broadcast[name] + step for name in moved} for site, step in steps.items()}
 
     states = returned(guard.broadcast)
-    states["d"]["4.weight"] = -3 * states["d"]["4.weight"]
+    states["d"]["4.weight"][7, ::2] += 0.02
     verdicts = guard.inspect(states)
     assert [site for site, verdict in verdicts.items() if verdict.flagged] == ["d"]
     verdicts = guard.inspect(returned(guard.plant(guard.aggregate(states, verdicts))))

@@ -68,9 +68,9 @@ class Layer:
     @cached_property
     def white(self) -> Tensor:
         """The `sums`, whitened on the side of the layer's inputs."""
-        stack, root = self.sums, self._root(self.reference.input_moments)
-        white: Tensor = torch.linalg.solve_triangular(root.mT, stack.flatten(1, 2), upper=True, left=False)
-        return white.view(stack.shape)
+        root = self._root(self.reference.input_moments)
+        white: Tensor = torch.linalg.solve_triangular(root.mT, self.sums.flatten(1, 2), upper=True, left=False)
+        return white.view_as(self.sums)
 
     def whiten_outputs(self, sketches: Tensor) -> Tensor:
         white: Tensor = torch.linalg.solve_triangular(self._root(self.reference.output_moments), sketches, upper=False)
