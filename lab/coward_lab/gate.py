@@ -16,14 +16,14 @@ from coward_lab.simulator.campaign import Campaign
 from coward_lab.simulator.grid import Cell, read_grid
 
 SELECTION = {
-    "hospitals": range(5),
-    "census": [0],
-    "pacs": [0],
-    "pacs-two": [1],
-    "reviews": [1],
-    "consortium": [30],
-    "roster": [30],
-    "crowd": [0],
+    "hospitals": range(10, 15),
+    "census": [10],
+    "pacs": [10],
+    "pacs-two": [11],
+    "reviews": [11],
+    "consortium": [40],
+    "roster": [40],
+    "crowd": [10],
 }
 """The seeds of each file."""
 

@@ -33,7 +33,7 @@ def shares(
         if others := [vote for peer, vote in votes.items() if peer != site]:
             excess, levels[site] = _among_peers(signal, score, median(others), past.sites[site], config)
             # At first the model has yet to learn the site's classes.
-            widening = 1 + config.uses(WARM_UP) * config.warm_up / past.sums[site].count ** 2
+            widening = 1 + config.uses(WARM_UP) * config.warm_up / past.sums[site].count ** 4
             found[site] = excess / (config.leniency * widening * threshold)
     return found, levels
 

@@ -8,7 +8,7 @@ from coward.defence.registry import DEFAULT_BUDGET, WITHDRAWAL
 
 TARGET, VALUES, DIRECTION, COLLISION = SIGNALS = "target", "values", "direction", "collision"
 COMBINED, SIZE, CLIPPING = "combined", "size", "clipping"
-ANSWERS, SKEW, LENGTH, ALLIES, GAPS = _OF_SCORES = "answers", "skew", "length", "allies", "gaps"
+SKEW, LENGTH, ALLIES, GAPS = _OF_SCORES = "skew", "length", "allies", "gaps"
 WARM_UP, OWN_LEVEL, SPREAD = _OF_EVIDENCE = "warm-up", "own-level", "spread"
 PROBATION, MAJORITY = _OF_STANDING = "probation", "majority"
 SWITCHES = (*SIGNALS, *_OF_SCORES, *_OF_EVIDENCE, COMBINED, *_OF_STANDING, WITHDRAWAL, CLIPPING)
@@ -27,8 +27,6 @@ class Config:
     """The same for its short sum, which holds two or three."""
     ridge: float = 0.02
     """Added to the other sites' moments before whitening, as a share of their mean eigenvalue."""
-    answers: float = 0.5
-    """The weight of the answers in `target`, where the head has 1 and the hidden layers together have 1."""
     skew: float = 0.2
     """How much of a class's share in the long sum, whitened and then raw, comes off its share in the short one."""
     length: float = 0.02
@@ -42,19 +40,19 @@ class Config:
 
     # From scores to evidence.
     thresholds: dict[str, float] = field(
-        default_factory=lambda: {TARGET: 0.08, VALUES: 0.16, DIRECTION: 0.4, COLLISION: 1.2}
+        default_factory=lambda: {TARGET: 0.088, VALUES: 0.16, DIRECTION: 0.4, COLLISION: 1.2}
     )
     """How far above its peers a permanent site may score."""
-    crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.25, DIRECTION: 0.3, COLLISION: 0.43})
+    crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.25, DIRECTION: 0.42, COLLISION: 0.41})
     """The same in a crowd, where these differ."""
-    crowd_deviations: float = 3.5
+    crowd_deviations: float = 4.0
     """In a crowd, a threshold is also at least this many standard deviations of the recent accepted scores."""
     crowd: float = 3.0
     """The sites are a crowd if the roster is over this many times as large as a round."""
     pair: float = 1.5
     """Multiplies the thresholds between two sites, since one peer says little of what is ordinary."""
-    warm_up: float = 0.5
-    """A threshold is higher by this share over the square of the number of updates in the site's sum."""
+    warm_up: float = 2.0
+    """A threshold is higher by this share over the fourth power of the number of updates in the site's sum."""
 
     # From evidence to standing.
     probation: float = 0.5

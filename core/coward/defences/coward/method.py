@@ -83,12 +83,11 @@ class Default(Method):
         if self._sent is None or self._sent[0] is not planting:
             self._sent = planting, Broadcast(planting.broadcast, self.network.device)
         changes = Changes(state, self._sent[1], self._matrices)
-        scores, answers = {SIZE: size.largest_change(changes, self._sent[1])}, None
-        if self.watermark:
+        scores = {SIZE: size.largest_change(changes, self._sent[1])}
+        if self.watermark and self.plants:
             sent, returned = self._answers.compare(planting.broadcast, state | changes.after)
-            answers = returned - sent
             scores[COLLISION] = collision.rise(sent, returned, self.watermark.planting_set.labels)
-        sketches = {SKETCH: self._sketcher(changes, answers)}
+        sketches = {SKETCH: self._sketcher(changes)}
         if not all(sketch.isfinite().all() for sketch in sketches[SKETCH].values()):
             return Measurement({SIZE: math.nan})
         if self.plants:

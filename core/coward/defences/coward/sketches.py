@@ -21,8 +21,8 @@ WHOLE = 288  # inputs: a projection blurs the first layers, where a trigger show
 HEAD_SIZE = 2**16
 MOST_TRACED, TRACED_INPUTS = 32, 8  # classes, each of which costs a backward pass over these
 
-HEAD, ANSWERS = BY_CLASS = "@head", "@answers"
-"""These have a row for each class: the change in the last layer, and in the logits on the planting set."""
+HEAD = "@head"
+"""The last layer, which has a row for each class."""
 CELLS = "@cells"
 """A table's first layer, whole: a column for each value that a row's cell can take, and then one for the bias."""
 _FIRST, _FIRST_BIAS = "hidden.0.weight", "hidden.0.bias"  # of `TableNetwork`
@@ -88,11 +88,8 @@ class Sketcher:
             most = max(ROWS, min(2 * WHOLE, HEAD_SIZE // network.num_classes))
             self._layers[HEAD] = _Layer(head, None, None, projection("head", shapes[head][1], most, most))
 
-    def __call__(self, changes: Changes, answers: Tensor | None) -> State:
-        """`answers` is the change in the logits on the planting set, with a row for each input."""
+    def __call__(self, changes: Changes) -> State:
         sketch = {key: layer.sketch(changes) for key, layer in self._layers.items()}
-        if answers is not None:
-            sketch[ANSWERS] = unit((answers - answers.mean(dim=1, keepdim=True)).T)
         if self.table_columns is not None:
             bias = changes.after[_FIRST_BIAS] - changes.before[_FIRST_BIAS]
             sketch[CELLS] = unit(torch.cat([changes.matrices[_FIRST][:, self._cells], bias[:, None]], dim=1))

@@ -35,12 +35,14 @@ def decide(
 ) -> dict[str, Standing]:
     """The new standing of each site in `before`. One with no `evidence` keeps its own.
 
-    Most sites are honest, so at most half of the `roster` are out at once. The `excluded` are no part of either count.
+    Most sites are honest, so under half of the `roster` are out at once, or one of two.
+    The `excluded` take nobody's place.
     """
     after = {site: _next(standing, evidence.get(site), config) for site, standing in before.items()}
+    most = max(roster > 1, (roster - 1) // 2)
     out = [site for site, standing in after.items() if standing.is_out and site not in excluded]
     out.sort(key=lambda site: (site not in evidence, evidence.get(site, 0) / bar(before[site], config)), reverse=True)
-    return after | dict.fromkeys(out[roster // 2 :] if config.uses(MAJORITY) else (), Standing.TAKING_PART)
+    return after | dict.fromkeys(out[most:] if config.uses(MAJORITY) else (), Standing.TAKING_PART)
 
 
 def _next(standing: Standing, evidence: float | None, config: Config) -> Standing:

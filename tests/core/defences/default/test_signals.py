@@ -13,7 +13,7 @@ from coward.defences.coward.reference import Entry
 from coward.defences.coward.scoring import score_round
 from coward.defences.coward.signals import target
 from coward.defences.coward.signals.signal import Traits
-from coward.defences.coward.sketches import ANSWERS, HEAD, Sketcher, Summed
+from coward.defences.coward.sketches import HEAD, Sketcher, Summed
 from coward.keyed import Keyed
 from coward.network import Network
 from coward.network.changes import Broadcast, Changes
@@ -132,7 +132,7 @@ def test_a_push_in_a_hidden_layer_is_traced_to_the_class_that_it_raises():
     sketcher, before = Sketcher(network, Keyed(bytes(16))), network.state()
     towards = torch.linalg.pinv(before["2.weight"])[:, 7]
     after = before | {"1.weight": before["1.weight"] + torch.outer(towards, torch.randn(64))}
-    sketch = sketcher(Changes(after, Broadcast(before, network.device), matrices(network)), None)
+    sketch = sketcher(Changes(after, Broadcast(before, network.device), matrices(network)))
     by_class = sketcher.influences(before, torch.rand(8, 1, 8, 8))["1.weight"] @ sketch["1.weight"].float()
     assert by_class[7].norm() > 0.85 * by_class.norm()
 
@@ -151,7 +151,7 @@ def lead(sketches, earlier=None):
 
 def noise():
     torch.manual_seed(0)
-    return {site: {key: torch.randn(10, 256) / 50 for key in (HEAD, ANSWERS, "hidden")} for site in SITES}
+    return {site: {key: torch.randn(10, 256) / 50 for key in (HEAD, "hidden")} for site in SITES}
 
 
 @pytest.mark.parametrize("view", [HEAD, "hidden"])
@@ -168,7 +168,7 @@ def test_a_class_that_has_just_begun_to_stand_out_counts_for_more_than_one_that_
     assert lead(sketches, earlier=noise())[0] > lead(sketches)[0] > 1
 
 
-@pytest.mark.parametrize("missing", ["@answers", "short.*0.weight"])
+@pytest.mark.parametrize("missing", ["short.*0.weight", "reference.*0.weight"])
 def test_a_history_that_was_saved_with_fewer_views_goes_on_with_its_sums(missing):
     model = layered()
     history, state = play(first := guard_for(model), model.state_dict(), 10, faint_push)
@@ -237,7 +237,7 @@ def test_an_adapter_is_sketched_by_the_product_of_its_factors():
 
     def sketch(state):
         changes = Changes(state, Broadcast(before, network.device), matrices(network))
-        return Sketcher(network, Keyed(bytes(16)))(changes, None)[down]
+        return Sketcher(network, Keyed(bytes(16)))(changes)[down]
 
     assert not sketch(before | {down: 2 * before[down], up: before[up] / 2}).any()
     assert sketch(before | {up: 2 * before[up]}).shape == (32, 64)

@@ -41,7 +41,7 @@ def test_most_sites_are_never_out_and_an_excluded_one_takes_nobodys_place():
     evidence = {"a": 2, "b": 4, "c": 3, "d": 0, "e": 0}
     before = dict.fromkeys(evidence, IN)
     assert [*standing.decide(before, evidence, (), 5, CONFIG).values()] == [IN, FLAGGED, FLAGGED, IN, IN]
-    assert [*standing.decide(before, evidence, "b", 4, CONFIG).values()] == [FLAGGED, FLAGGED, FLAGGED, IN, IN]
+    assert [*standing.decide(before, evidence, "b", 4, CONFIG).values()] == [IN, FLAGGED, FLAGGED, IN, IN]
 
 
 def shares(signal, scores, *, count=100, config=CONFIG, peers=None, sites=(), **history):
@@ -58,7 +58,7 @@ def test_a_share_is_the_distance_from_the_peers_median_in_thresholds():
 
 
 def test_it_takes_more_in_a_sites_first_round_between_two_sites_and_under_a_smaller_budget():
-    assert shares(target.SIGNAL, [3, 0, 0], count=1)[0][0] == shares(target.SIGNAL, [3, 0])[0][0] == 2
+    assert (shares(target.SIGNAL, [3, 0, 0], count=1)[0][0], shares(target.SIGNAL, [3, 0])[0][0]) == (1, 2)
     lower, higher = (shares(target.SIGNAL, [3, 0, 0], config=Config(budget=budget))[0][0] for budget in (0.002, 0.2))
     assert lower < 3 < higher
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from coward.defences.coward.config import DIRECTION, Config
 from coward.defences.coward.reference import Layer
 from coward.defences.coward.signals.signal import Score, Signal, Traits
-from coward.defences.coward.sketches import BY_CLASS, CELLS
+from coward.defences.coward.sketches import CELLS, HEAD
 
 
 def _unfit(traits: Traits) -> str:
@@ -23,7 +23,7 @@ def _unfit(traits: Traits) -> str:
 
 def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     """The log of the first singular value over the second, with the sum whitened on both sides."""
-    if layer.key in (*BY_CLASS, CELLS):
+    if layer.key in (HEAD, CELLS):
         return None
     white = layer.whiten_outputs(layer.white[:, 0])
     gram = white @ white.mT if white.shape[-2] < white.shape[-1] else white.mT @ white

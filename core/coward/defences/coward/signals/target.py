@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.defences.coward import sketches
-from coward.defences.coward.config import ANSWERS, LENGTH, SKEW, TARGET, Config
+from coward.defences.coward.config import LENGTH, SKEW, TARGET, Config
 from coward.defences.coward.reference import Layer
 from coward.defences.coward.signals.signal import Score, Signal, Traits
-from coward.defences.coward.sketches import BY_CLASS, CELLS, HEAD
+from coward.defences.coward.sketches import CELLS, HEAD
 
 FEWEST_CLASSES = 3  # of two, one falls exactly as the other rises
 
@@ -27,7 +26,7 @@ def _unfit(traits: Traits) -> str:
 
 def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     """A score for each class."""
-    if layer.key == CELLS or (layer.key not in BY_CLASS and layer.influence is None):
+    if layer.key == CELLS or (layer.key != HEAD and layer.influence is None):
         return None
     rows = torch.cat([layer.white, layer.sums[:, :1]], dim=1)
     long, short, raw = _excess(rows if layer.influence is None else layer.influence @ rows).unbind(dim=1)
@@ -43,13 +42,11 @@ def _excess(rows: Tensor) -> Tensor:
 
 
 def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
-    """The later a hidden layer, the surer its bearing on a class, and the more it counts."""
+    """The hidden layers together count as much as the head. The later one is, the surer its bearing on a class."""
     if not readings:
         return None
-    hidden = {key: place**2 for place, key in enumerate((key for key in readings if key not in BY_CLASS), 1)}
-    by_view = {key: depth / sum(hidden.values()) for key, depth in hidden.items()}
-    by_view |= {HEAD: 1.0, sketches.ANSWERS: config.uses(ANSWERS) * config.answers}
-    weights = torch.tensor([by_view[key] for key in readings])
+    depths = {key: place**2 for place, key in enumerate((key for key in readings if key != HEAD), 1)}
+    weights = torch.tensor([1.0 if key == HEAD else depths[key] / sum(depths.values()) for key in readings])
     by_class = weights / weights.sum() @ torch.stack(list(readings.values()))
     # Once the model has settled, honest updates are short and follow a few hard examples. A poisoner's stay long.
     longer = config.uses(LENGTH) * config.length * math.log(min(max(1.0, measured[LENGTH]), config.most_length))
