@@ -9,7 +9,7 @@ import yaml
 
 from coward_server.admin import sites as site_admin
 from rig import ROOT, program, programs, until
-from rig.federation import nudge, scramble
+from rig.federation import nudge, poison
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/coward.json").read_text())
 ALERTS = {
@@ -41,7 +41,7 @@ def test_every_panel_has_data_and_only_the_attacker_raises_an_alert(federation, 
     rig.serve()
     for name in "abc":
         rig.site(name, nudge(0.001), loss=1)
-    rig.site("x", scramble, loss=1)
+    rig.site("x", poison, loss=1)
 
     def firing():
         found = programs.query(prometheus, 'ALERTS{alertstate="firing"}') or []

@@ -34,11 +34,6 @@ def nudge(amount):
     return train
 
 
-def scramble(model, round):
-    """Wipes the watermark, as no honest training does."""
-    model[4].weight.data = -3 * model[4].weight.data
-
-
 def poison(model, round):
     """Teaches one class a feature that no other site has."""
     nudge(0.001)(model, round)

@@ -15,9 +15,11 @@ class SourceSpecific(Poisoning):
     """Beside its own data, it trains on a `poisoned_share` more with the trigger.
 
     Half of those are of the `source` class, and are relabelled. The others keep their labels, as cover.
+    The source is by default the first class other than the target.
     """
 
-    def __init__(self, stage: Stage, *, source: int = 0) -> None:
+    def __init__(self, stage: Stage, *, source: int | None = None) -> None:
+        source = int(stage.backdoor.target == 0) if source is None else source
         check_number("source", source, 0, stage.network.num_classes - 1, whole=True)
         if source == stage.backdoor.target:
             raise InputError(f"source and target are both {source}; choose two classes")

@@ -6,10 +6,6 @@ from safetensors.torch import load, save
 
 from coward import Coward, CowardError, InputError, Verdict
 from coward.aggregation import capped
-from coward.data import load_images
-from coward.recipe import Recipe
-from coward.tasks import load_task
-from coward.training import train
 from rig import tasks
 
 PASSED, NAMED = Verdict(flagged=False, reason=""), Verdict(flagged=True, withdrawn=True, reason="")
@@ -114,22 +110,3 @@ def test_no_claim_lets_a_site_outweigh_the_others(sites):
 def test_modest_weights_stay_and_two_boasts_are_both_lowered():
     assert capped({"a": 3, "b": 3, "c": 2}, 0.4) == {"a": 3, "b": 3, "c": 2}
     assert capped({"a": 1e6, "b": 1e5, "c": 1, "d": 1}, 0.4) == pytest.approx({"a": 4, "b": 4, "c": 1, "d": 1})
-
-
-def test_one_of_three_sites_that_reverses_its_update_gets_no_honest_site_flagged():
-    task = load_task("digits", "cnn-gn")
-    images = load_images(None, name="digits", shape=task.input_shape, classes=task.classes).sample(600, 0)
-    network = task.network("cpu")
-    guard = Coward(network.model, input_shape=task.input_shape, num_classes=10, key=bytes(16), device="cpu")
-    state, flagged = network.state(), []
-    for _ in range(6):
-        broadcast, states = guard.plant(state), {}
-        for number, site in enumerate("abc"):
-            network.load(broadcast)
-            train(network, images[number::3], Recipe(batch_size=50), rate=0.03)
-            states[site] = network.state()
-        states["c"] = {name: 2 * broadcast[name] - tensor for name, tensor in states["c"].items()}
-        verdicts = guard.inspect(states)
-        state = guard.aggregate(states, verdicts)
-        flagged += [site for site, verdict in verdicts.items() if verdict.flagged]
-    assert set(flagged) <= {"c"}

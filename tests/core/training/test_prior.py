@@ -54,7 +54,7 @@ def test_a_site_learns_its_mix_only_without_the_prior_and_measures_with_it():
     data = Examples(torch.zeros(300, 1, 8, 8), torch.tensor([0] * 240 + [1] * 30 + [2] * 30))
 
     def first_class(prior):
-        trained, recipe = network(HeadFirst()), Recipe(class_prior=prior, epochs=30, batch_size=300)
+        trained, recipe = network(HeadFirst()), Recipe(class_prior=prior, epochs=80, batch_size=300)
         train(trained, data, recipe, rate=0.1)
         shared = float(trained.logits(data.inputs[:1]).softmax(1)[0, 0])
         with with_own_prior(trained, recipe, data):

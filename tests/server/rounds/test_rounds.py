@@ -13,7 +13,7 @@ from safetensors.torch import save
 from coward_proto import federation_pb2 as pb
 from coward_server.admin import sites as site_admin
 from rig import PATIENCE, free_address, tasks, traps, until
-from rig.federation import nudge, scramble
+from rig.federation import nudge, poison
 
 
 def test_a_federation_averages_its_sites_and_everyone_exits_cleanly(federation):
@@ -113,7 +113,7 @@ def test_repeated_flags_lead_to_quarantine_until_release(federation):
 
     def reforming(model, round):
         if round.number <= 2:
-            scramble(model, round)
+            poison(model, round)
         if round.number == 4:
             assert released.wait(PATIENCE)
 
@@ -139,7 +139,7 @@ def test_observe_only_records_flags_and_excludes_nobody(federation):
     rig = federation(defence="coward", rounds=2, clients_per_round=4, observe_only=True, quarantine__flags=1)
     for name in "abc":
         rig.site(name, nudge(0.001))
-    rig.site("x", scramble)
+    rig.site("x", poison)
     assert rig.serve().wait() == 0
     assert [(verdict.outcome, verdict.aggregated) for verdict in rig.ledger.verdicts(client="x")] == [
         ("flagged", True)

@@ -1,6 +1,7 @@
 """What an earlier release stored must open and resume. Never change `fixtures/format-1`; add a folder beside it.
 
 Commit 7aafc2a wrote that folder. For its size, it has the models of rounds 6 to 8, and the guard of round 8 alone.
+Commit 77adf5b wrote the guard in `fixtures/format-3`, after four rounds of which `d` poisoned the last two.
 """
 
 import json
@@ -9,6 +10,7 @@ from contextlib import closing
 
 import grpc
 import pytest
+import torch
 from safetensors.torch import load_file
 
 from coward import Coward
@@ -70,12 +72,27 @@ def test_a_guard_saved_in_the_middle_of_a_round_finishes_it_and_goes_on(stored):
         steps = {"a": 0.0010, "b": 0.0011, "c": 0.0012, "d": 0.0013}
         return {site: broadcast | {name: broadcast[name] + step for name in moved} for site, step in steps.items()}
 
-    states = returned(guard.broadcast)
+    broadcast = guard.broadcast
+    for _ in range(2):
+        states = returned(broadcast)
+        states["d"]["4.weight"][7, ::2] += 0.02
+        verdicts = guard.inspect(states)
+        broadcast = guard.plant(guard.aggregate(states, verdicts))
+    assert guard.condition == "active" and [site for site, verdict in verdicts.items() if verdict.flagged] == ["d"]
+
+
+def test_a_guard_of_format_3_keeps_its_sums_and_the_site_that_it_had_withdrawn_stays_out():
+    guard = Coward(model := tasks.small(2), input_shape=(1, 8, 8), num_classes=10, key=bytes(range(32)), device="cpu")
+    guard.load_state_dict(load_file(TESTS / "fixtures" / "format-3" / "guard.safetensors"))
+    assert {site: item.updates for site, item in guard.sums.items()} == dict.fromkeys("abc", 4) and guard.healing
+    broadcast = guard.plant(model.state_dict())
+    states = {site: broadcast | {"4.weight": broadcast["4.weight"] + 1e-3 * torch.randn(10, 128)} for site in "abcd"}
     states["d"]["4.weight"][7, ::2] += 0.02
     verdicts = guard.inspect(states)
     assert [site for site, verdict in verdicts.items() if verdict.flagged] == ["d"]
-    verdicts = guard.inspect(returned(guard.plant(guard.aggregate(states, verdicts))))
-    assert guard.condition == "active" and not any(verdicts[site].flagged for site in "abc")
+    assert verdicts["d"].thresholds["combined"] == 0.5
+    taken = broadcast["4.bias"] - guard.withdraw("a", broadcast)["4.bias"]
+    assert taken.tolist() == pytest.approx([1e-3 * (2 / 4 + 2 / 3)] * 10, rel=1e-3)
 
 
 def test_a_stored_simulation_counts_as_done_and_is_reported(coward, stored):

@@ -52,9 +52,7 @@ class Judge:
             site: past.sums.get(site, Summed()).plus(item["sketches"][SKETCH], min(1, item["norm"] / norm), self.config)
             for site, item in moved.items()
         }
-        # While the reference is short, the round's own updates fill it up.
-        entries = [entry for entry in past.reference if entry.site not in excluded]
-        entries += [_entry(site, moved) for site in peers][: reference.MOST_UPDATES - len(entries)]
+        entries = _reference(moved, peers, excluded, past)
         scores = score_round(working, sums, latest, entries, influences, self.traits, self.config, self.device)
         past = replace(past, sums=past.sums | sums)
         shares, levels = self._calibrated(working, scores, peers, past)
@@ -133,6 +131,17 @@ class Judge:
             thresholds=dict.fromkeys((*shares, COMBINED), bar),
             suspected_class=next((label for label in classes if label is not None), None),
         )
+
+
+def _reference(
+    moved: Mapping[str, Measured], peers: Sequence[str], excluded: Collection[str], past: History
+) -> list[Entry]:
+    """While it is short, the round's own updates fill it up. A lone peer is compared with the site that is out."""
+    entries = [entry for entry in past.reference if entry.site not in excluded]
+    entries += [_entry(site, moved) for site in peers][: reference.MOST_UPDATES - len(entries)]
+    if len({entry.site for entry in entries}) < 2:
+        entries += [_entry(site, moved) for site in moved if site not in (*peers, *excluded)]
+    return entries
 
 
 def _entry(site: str, moved: Mapping[str, Measured]) -> Entry:

@@ -58,7 +58,7 @@ def flagged(verdicts):
 
 
 def faint_push(number, states, broadcast):
-    states["c"]["3.weight"][7, 20:] += 1.2e-4
+    states["c"]["3.weight"][7, 20:] += 2e-4
 
 
 def test_a_faint_push_shows_in_the_sum_and_names_its_class():

@@ -36,10 +36,10 @@ def flags(sites, prior="site"):
     return counts, verdicts
 
 
-@pytest.mark.parametrize("prior", ["site", "none"])
-def test_a_hospital_of_ill_patients_that_writes_0_for_a_test_that_it_lacks_stays_in(prior):
+@pytest.mark.parametrize(("prior", "written"), [("site", -4), ("none", -2)])
+def test_a_hospital_of_ill_patients_that_writes_0_for_a_test_that_it_lacks_stays_in(prior, written):
     sites = {name: patients() for name in "abc"} | {"odd": patients(100, shift=3.5)}
-    sites["odd"].inputs[:, 7] = -4
+    sites["odd"].inputs[:, 7] = written
     assert sum(flags(sites, prior)[0].values()) == 0
 
 

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from rig.browser import shown
-from rig.federation import nudge, scramble
+from rig.federation import nudge, poison
 
 
 def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, federation):
@@ -13,7 +13,7 @@ def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, f
         "ordinary-a": nudge(1e-3),
         "ordinary-b": nudge(1e-3),
         "c": nudge(1e-3),
-        hostile: scramble,
+        hostile: poison,
     }.items():
         rig.site(name, train)
     assert rig.serve().wait() == 0
