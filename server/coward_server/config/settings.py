@@ -179,7 +179,7 @@ class Settings(_Table):
         default=DEFAULT_BUDGET,
         gt=0,
         le=0.5,
-        description="The share of honest updates that coward aims to flag, at most.",
+        description="The share of honest updates that coward aims to flag. A lower one raises its thresholds.",
     )
     observe_only: bool = Field(default=False, description="Record verdicts, and aggregate flagged updates too.")
     healing_rounds: int = Field(
