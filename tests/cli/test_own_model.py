@@ -72,7 +72,7 @@ def test_check_rehearses_on_the_users_sample(coward, tmp_path):
     ran = coward("check", "--task", "rig.tasks:task", "--data", tmp_path / "sample.npz", "--json")
     found = json.loads(ran.out)
     assert found["parameters"] == sum(item.numel() for item in tasks.small().parameters())
-    assert found["rehearsal"]["backdoor_success"] > 0.5 and found["scores"]["contribution"]["separation"] > 0.9
+    assert found["rehearsal"]["true_positive_rate"] > 0.5 and found["scores"]["target"]["separation"] > 0.9
     assert ran.status == (0 if found["works"] else 1)
 
 

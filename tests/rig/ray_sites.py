@@ -1,4 +1,4 @@
-"""Four sites on threads, one of which wipes the watermark: `python -m rig.ray_sites INVITES [SCRIPT]`.
+"""Four sites on threads, one of which poisons: `python -m rig.ray_sites INVITES [SCRIPT]`.
 
 The shell script runs in round 3, before one site answers.
 """
@@ -20,7 +20,7 @@ def site(invite):
         for round in federation.rounds(model):
             model[4].weight.data += 1e-3 * torch.randn(10, 512, generator=chance)
             if invite.stem == "d":
-                model[4].weight.data *= -3
+                model[4].weight.data[7, ::2] += 0.02
                 if round.number == 3 and sys.argv[2:]:
                     subprocess.run(sys.argv[2], shell=True, check=True)
             round.submit()

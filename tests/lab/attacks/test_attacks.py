@@ -60,11 +60,14 @@ PLANTING = (
     *("attacker.images=256", "attacker.epochs=4", "attacker.decay=1", "attacker.poisoned_share=0.25"),
 )
 POISONERS = ("poisoning", "cancelling", "switching", "returning", "framing")
+EVERY_CLASS = ("alpha=100", "clients=2", "clients_per_round=2", "training.epochs=40", "attacker.poisoned_share=0.5")
 # These go only as far as the honest recipe does, or change few numbers, so they need more to work with.
 MORE = {
     "brief": ("training.epochs=12", "attacker.poisoned_share=0.15"),
     "norm-matching": ("training.epochs=12",),
     **dict.fromkeys(POISONERS, ("training.epochs=12",)),
+    "all-to-all": EVERY_CLASS,
+    "clean-label": (*EVERY_CLASS, "trigger=blend", "attack_options.radius=0.2"),
     "padding": ("training.epochs=12", "attack_options.share=0.3"),
     "statistics": ("attacker.poisoned_share=0.5",),
     "fitted-statistics": ("attacker.poisoned_share=0.5", "attack_options.room=0.5", "attackers=4"),

@@ -59,7 +59,14 @@ def test_a_folder_without_results_or_with_newer_ones_is_named(coward, tmp_path):
 
 def test_an_attack_counts_beside_its_undefended_twin_and_is_stopped_beside_plain_averaging_over_the_honest():
     def run(seed, defence, success, **keys):
-        common = {"sites": "pacs", "clients": 3, "attackers": 1, "attack_from": 1, "worst_site_flag_rate": 0}
+        common = {
+            "sites": "pacs",
+            "clients": 3,
+            "attackers": 1,
+            "rounds": 9,
+            "attack_from": 1,
+            "worst_site_flag_rate": 0,
+        }
         return row(**common | {"attack_success_before": 0} | keys, seed=seed, defence=defence, attack_success=success)
 
     rows = [run(seed, "none", 0.2, attack="none", quirks="absent plain plain") for seed in range(3)]

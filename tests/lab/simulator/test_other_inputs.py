@@ -55,4 +55,4 @@ def test_check_rehearses_an_attack(coward, make, tmp_path):
     ran = coward("check", "--task", task, "--data", data, "--json", *(f"--set={item}" for item in [*own, "rounds=3"]))
     found = json.loads(ran.out)
     assert found["rehearsal"]["sites"] == 5 and found["watermark_strength"] > 0
-    assert found["scores"]["contribution"] and ran.status == bool(found["problems"])
+    assert found["scores"]["combined"] and ran.status == bool(found["problems"])

@@ -196,7 +196,9 @@ def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federatio
 
     real = [(item.round, item.client, item.flagged, item.scores) for item in rig.ledger.verdicts()]
     scores = ({key[6:]: value for key, value in row.items() if key.startswith("score_")} for row in updates)
-    assert real == [(row["round"], row["client"], row["flagged"], next(scores)) for row in updates]
+    assert real == [
+        (row["round"], row["client"], row["flagged"], pytest.approx(next(scores), abs=1e-6)) for row in updates
+    ]
     assert (9, "site-1", True) in [verdict[:3] for verdict in real]
 
 

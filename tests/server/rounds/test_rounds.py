@@ -108,40 +108,40 @@ def test_an_absurd_example_count_is_ignored_or_capped(federation, weighting, mov
 
 
 def test_repeated_flags_lead_to_quarantine_until_release(federation):
-    rig = federation(defence="coward", rounds=5, clients_per_round=4, quarantine__flags=2)
+    rig = federation(defence="coward", rounds=6, clients_per_round=4, quarantine__flags=2)
     released = threading.Event()
 
     def reforming(model, round):
-        if round.number <= 2:
+        if round.number in (2, 3):
             poison(model, round)
-        if round.number == 4:
+        if round.number == 5:
             assert released.wait(PATIENCE)
 
     for name in "abc":
         rig.site(name, nudge(0.001))
     rig.site("x", reforming)
     rig.serve()
-    rig.wait_for_round(3)
+    rig.wait_for_round(4)
     assert site_admin.release(rig.folder, "x")
     released.set()
-    assert [rig.outcomes(number)["x"] for number in range(1, 6)] == [
+    assert [rig.outcomes(number)["x"] for number in range(2, 7)] == [
         "flagged",
         "flagged",
         "quarantined",
         "accepted",
         "accepted",
     ]
-    in_quarantine = rig.ledger.verdicts(client="x", round=3)[0]
+    in_quarantine = rig.ledger.verdicts(client="x", round=4)[0]
     assert in_quarantine.scores and not in_quarantine.flagged and not in_quarantine.aggregated
 
 
 def test_observe_only_records_flags_and_excludes_nobody(federation):
-    rig = federation(defence="coward", rounds=2, clients_per_round=4, observe_only=True, quarantine__flags=1)
+    rig = federation(defence="coward", rounds=3, clients_per_round=4, observe_only=True, quarantine__flags=1)
     for name in "abc":
         rig.site(name, nudge(0.001))
     rig.site("x", poison)
     assert rig.serve().wait() == 0
-    assert [(verdict.outcome, verdict.aggregated) for verdict in rig.ledger.verdicts(client="x")] == [
+    assert [(verdict.outcome, verdict.aggregated) for verdict in rig.ledger.verdicts(client="x")[1:]] == [
         ("flagged", True)
     ] * 2
 

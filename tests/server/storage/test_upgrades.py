@@ -19,7 +19,7 @@ from coward_proto import federation_pb2 as pb
 from coward_proto.invite import Invite
 from coward_server.admin.maintenance import change_settings
 from coward_server.storage.folder import Folder
-from rig import PATIENCE, free_address, tasks
+from rig import PATIENCE, TESTS, free_address, tasks
 from rig.federation import nudge
 
 

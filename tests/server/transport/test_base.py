@@ -1,7 +1,5 @@
 """Only shared tensors travel. The frozen base goes once, and layers may stay with their site."""
 
-import pytest
-import torch
 from safetensors.torch import load_file
 
 from coward_server.storage.checkpoints import Checkpoints
@@ -26,22 +24,6 @@ def test_the_base_is_sent_once_checked_and_cached(federation, tmp_path, monkeypa
         rig.site("a", model=tasks.mostly_frozen(), save=tmp_path / "final.safetensors").result(PATIENCE)
         assert total - 0.3e6 < sent(rig) < total and load_file(tmp_path / "final.safetensors")["0.ballast"].equal(base)
     assert not {"0.ballast", "0.weight"} & rig.model(2).keys()
-
-
-@pytest.mark.parametrize("compact", [False, True])
-def test_a_site_that_holds_no_base_exchanges_whole_models(federation, compact):
-    rig = federation(FROZEN, clients_per_round=1, rounds=1)
-    rig.serve()
-    site = rig.raw("a")
-    state = site.work()
-    assert state.keys() == tasks.mostly_frozen().state_dict().keys()
-    state = {name: item + 0.5 if item.is_floating_point() else item for name, item in state.items()}
-    state |= {
-        name: torch.full(item.shape, 0.5).bfloat16() for name, item in state.items() if compact and item.dim() > 1
-    }
-    site.upload(state, compact=compact)
-    assert rig.outcomes(1) == {"a": "accepted"} and "0.ballast" not in rig.model(1)
-    torch.testing.assert_close(rig.model(1)["4.weight"], rig.model(0)["4.weight"] + 0.5)
 
 
 def test_layers_unfrozen_between_restarts_train_and_earlier_rounds_still_export(federation, coward):

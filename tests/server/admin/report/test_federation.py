@@ -8,7 +8,7 @@ from rig.federation import nudge, poison
 
 def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, federation):
     hostile = "<script>$\\x$</script>"
-    rig = federation(defence="coward", clients_per_round=4)
+    rig = federation(defence="coward", clients_per_round=4, rounds=3)
     for name, train in {
         "ordinary-a": nudge(1e-3),
         "ordinary-b": nudge(1e-3),
@@ -23,7 +23,7 @@ def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, f
     whole, own = ((rig.root / name).read_text() for name in ("report.html", "site-report.html"))
     assert all("<script>" not in page and "&lt;script&gt;" in page and "quarantine" in page for page in (whole, own))
     assert "2 flagged" in own and rig.folder.key().hex() not in whole
-    for private in ("ordinary-a", "collision", "threshold", "for the operator alone", "<img"):
+    for private in ("ordinary-a", "combined", "threshold", "for the operator alone", "<img"):
         assert private in whole and private not in own
 
     for width in (400, 1200):
