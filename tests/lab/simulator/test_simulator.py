@@ -194,12 +194,13 @@ def test_a_simulated_federation_and_a_real_one_reach_the_same_verdicts(federatio
     updates = run_experiment(experiment, tmp_path).updates
     rig.wait_for_round(updates[-1]["round"])  # with those that healing adds
 
-    real = [(item.round, item.client, item.flagged, item.scores) for item in rig.ledger.verdicts()]
-    scores = ({key[6:]: value for key, value in row.items() if key.startswith("score_")} for row in updates)
-    assert real == [
-        (row["round"], row["client"], row["flagged"], pytest.approx(next(scores), abs=1e-6)) for row in updates
-    ]
-    assert (9, "site-1", True) in [verdict[:3] for verdict in real]
+    real = rig.ledger.verdicts()
+    outcomes = [(item.round, item.client, item.flagged) for item in real]
+    assert outcomes == [(row["round"], row["client"], row["flagged"]) for row in updates]
+    assert (9, "site-1", True) in outcomes
+    for item, row in zip(real, updates, strict=True):
+        if item.round < 9:  # the real attacker keeps its class prior, which the simulated one does not
+            assert item.scores == pytest.approx({key[6:]: row[key] for key in row if key[:6] == "score_"}, abs=1e-6)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -108,31 +108,26 @@ def test_an_absurd_example_count_is_ignored_or_capped(federation, weighting, mov
 
 
 def test_repeated_flags_lead_to_quarantine_until_release(federation):
-    rig = federation(defence="coward", rounds=6, clients_per_round=4, quarantine__flags=2)
+    rules = {"quarantine__flags": 2, "defence_options__without": "withdrawal"}  # a withdrawn site would be spared
+    rig = federation(defence="coward", rounds=5, clients_per_round=4, **rules)
     released = threading.Event()
 
-    def reforming(model, round):
-        if round.number in (2, 3):
-            poison(model, round)
+    def poisoning(model, round):
+        poison(model, round)
         if round.number == 5:
             assert released.wait(PATIENCE)
 
     for name in "abc":
         rig.site(name, nudge(0.001))
-    rig.site("x", reforming)
+    rig.site("x", poisoning)
     rig.serve()
     rig.wait_for_round(4)
     assert site_admin.release(rig.folder, "x")
     released.set()
-    assert [rig.outcomes(number)["x"] for number in range(2, 7)] == [
-        "flagged",
-        "flagged",
-        "quarantined",
-        "accepted",
-        "accepted",
-    ]
+    assert [rig.outcomes(number)["x"] for number in range(2, 5)] == ["flagged", "flagged", "quarantined"]
+    assert rig.outcomes(5)["x"] == "flagged"
     in_quarantine = rig.ledger.verdicts(client="x", round=4)[0]
-    assert in_quarantine.scores and not in_quarantine.flagged and not in_quarantine.aggregated
+    assert in_quarantine.scores and not in_quarantine.aggregated
 
 
 def test_observe_only_records_flags_and_excludes_nobody(federation):

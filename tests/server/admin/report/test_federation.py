@@ -20,10 +20,11 @@ def test_the_operator_sees_everything_and_a_site_only_its_own_outcomes(coward, f
     coward("quarantine", rig.root, hostile, "--reason", "for the operator alone")
 
     assert coward("report", rig.root).status == coward("report", rig.root, "--site", hostile).status == 0
+    flagged = [item for item in rig.ledger.verdicts(client=hostile) if item.flagged]
     whole, own = ((rig.root / name).read_text() for name in ("report.html", "site-report.html"))
     assert all("<script>" not in page and "&lt;script&gt;" in page and "quarantine" in page for page in (whole, own))
-    assert "2 flagged" in own and rig.folder.key().hex() not in whole
-    for private in ("ordinary-a", "combined", "threshold", "for the operator alone", "<img"):
+    assert f"{len(flagged)} flagged" in own and flagged and rig.folder.key().hex() not in whole
+    for private in ("ordinary-a", "the evidence, ", "threshold", "for the operator alone", "<img"):
         assert private in whole and private not in own
 
     for width in (400, 1200):
