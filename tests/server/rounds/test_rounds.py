@@ -108,7 +108,7 @@ def test_an_absurd_example_count_is_ignored_or_capped(federation, weighting, mov
 
 
 def test_repeated_flags_lead_to_quarantine_until_release(federation):
-    rules = {"quarantine__flags": 2, "defence_options__without": "withdrawal"}  # a withdrawn site would be spared
+    rules = {"quarantine__flags": 2, "defence_options__coward__without": "withdrawal"}  # which would spare it
     rig = federation(defence="coward", rounds=5, clients_per_round=4, **rules)
     released = threading.Event()
 
