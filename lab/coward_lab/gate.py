@@ -5,7 +5,7 @@ python -m coward_lab.gate experiments data
 
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from coward.errors import CowardError
@@ -15,29 +15,32 @@ from coward_lab.report.runs import Row, as_row
 from coward_lab.simulator.campaign import Campaign
 from coward_lab.simulator.grid import Cell, read_grid
 
-SELECTION = {
-    "hospitals": range(10, 15),
-    "census": [10],
-    "pacs": [10],
-    "pacs-two": [11],
-    "reviews": [11],
-    "consortium": [40],
-    "roster": [40],
-    "crowd": [10],
+SELECTION: dict[str, dict[str, Container[object]]] = {
+    "hospitals": {"seed": range(10, 15)},
+    "census": {"seed": [11]},
+    "pacs": {"seed": [10], "tune": ["head"]},
+    "pacs-two": {"seed": [11]},
+    "reviews": {"seed": [11]},
+    "consortium": {"seed": [40]},
+    "roster": {"seed": [40]},
+    "crowd": {"seed": [10]},
 }
-"""The seeds of each file."""
+"""Which cells of each file."""
 
 
 def selected(folder: Path, data: Path) -> Iterator[Cell]:
-    for name, seeds in SELECTION.items():
+    for name in SELECTION:
         cells = read_grid(file := folder / f"{name}.toml")
         cells = cells if cells[0].experiment.sites else read_grid(file, [f"data={data}"])
-        yield from (cell for cell in cells if cell.experiment.seed in seeds)
+        yield from (cell for cell in cells if _is_chosen(name, vars(cell.experiment)))
 
 
 def committed(folder: Path) -> list[Row]:
-    results = {name: load_rows(folder / "results" / f"{name}.csv") for name in SELECTION}
-    return [row for name, rows in results.items() for row in rows if row["seed"] in SELECTION[name]]
+    return [row for name in SELECTION for row in load_rows(folder / "results" / f"{name}.csv") if _is_chosen(name, row)]
+
+
+def _is_chosen(name: str, settings: Mapping[str, object]) -> bool:
+    return all(settings[key] in values for key, values in SELECTION[name].items())
 
 
 def tally(rows: Sequence[Row]) -> tuple[int, int]:
