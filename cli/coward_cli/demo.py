@@ -82,7 +82,7 @@ def _row(progress: "Progress", *, attack_begins: bool) -> Text:
     signals = sorted({max(scores.keys() - {COMBINED} or scores, key=scores.__getitem__) for scores in flagged})
     state = {"calibrating": "(calibrating)", "weak": "(weak watermark)"}.get(progress.record.defence_state or "")
     if withdrawn := [verdict.client for verdict in progress.verdicts if verdict.withdrawn]:
-        return row.append(f" {', '.join(withdrawn)} is withdrawn", "bold")
+        return row.append(f" {' and '.join(withdrawn)} {'are' if withdrawn[1:] else 'is'} withdrawn", "bold")
     note = ", ".join(signals) or ("(the attack begins)" if attack_begins else state)
     return row.append(f" {note}" if note else "", "dim")
 

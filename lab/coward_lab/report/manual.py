@@ -2,11 +2,12 @@
 
 A page holds the tables of a CSV file from `coward report` between `<!-- results: PATH -->` and `<!-- end -->`.
 In place of `results`, `summary`, `attacks` and `ablation` set each defended run beside its undefended twin, and `paper`
-sets each run beside the published one. `PATH` may be a pattern, and `KEY=VALUE` after it keeps the rows that have that.
+sets each run beside the published one. `KEY=VALUE` after `PATH` keeps the rows that have that. Both may be patterns.
 """
 
 import re
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from coward.io.csv import load_rows
@@ -28,7 +29,7 @@ _BLOCK = re.compile(
 def refreshed(page: Path) -> str:
     def tables(block: re.Match[str]) -> str:
         rows = [row for file in sorted(page.parent.glob(block["file"])) for row in load_rows(file)]
-        kept = [row for row in rows if not block["key"] or str(row.get(block["key"])) == block["value"]]
+        kept = [row for row in rows if not block["key"] or fnmatchcase(str(row.get(block["key"], "")), block["value"])]
         return block[1] + "\n".join(table.markdown() for table in _TABLES[block["kind"]](kept)) + "<!-- end -->"
 
     return _BLOCK.sub(tables, page.read_text(encoding="utf-8"))
