@@ -63,7 +63,8 @@ class Layer:
 
     def of_others(self, by_site: Tensor) -> Tensor:
         """For each site, the sum of the others' entries in `by_site`, which follows the reference's sites."""
-        return torch.tensordot(self.others, by_site, dims=1)
+        sums: Tensor = torch.tensordot(self.others, by_site, dims=1)
+        return sums
 
     @cached_property
     def white(self) -> Tensor:
