@@ -3,15 +3,14 @@
 import argparse
 import logging
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from coward.errors import CowardError
-from coward.recipe import Recipe
 from coward.training.evaluation import evaluate
 from coward_client import Federation, Round, connect
+from coward_client.federation import read_recipe
 from coward_client.trainer import Site, Trainer
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
@@ -34,7 +33,7 @@ class Attacker(Trainer):
             return super().train(round, generator)
         log.info("round %d: planting the backdoor", round.number)
         network, images = self.network, self.data
-        recipe = replace(Recipe.from_config(round.config), rate=round.config["round_rate"])
+        recipe = read_recipe(round.config)
         broadcast = network.shared()
         self._attack.train(
             Turn(network=network, broadcast=broadcast, data=images, shard=images, recipe=recipe, generator=generator)

@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock, Thread
-from typing import TYPE_CHECKING
 
 from coward.errors import CowardError, InputError
 from coward.io import atomic
@@ -19,9 +18,6 @@ from coward_server.rounds.best import FEWEST_SITES, find_best
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import RoundRecord
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(
