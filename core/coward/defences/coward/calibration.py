@@ -6,13 +6,12 @@ A score's share is how far it lies above the usual score, over the signal's thre
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
-from coward.defences.coward.config import COMBINED, OWN_LEVEL, PROBATION, SPREAD, WARM_UP, Config
+from coward.defences.coward.config import COMBINED, OWN_LEVEL, PROBATION, WARM_UP, Config
 from coward.defences.coward.history import History, Site
 from coward.defences.coward.signals.signal import Signal
 
 FEWEST_SITES = 3
 MOST_SCORES = 50  # of accepted updates are kept, for each signal
-_DEVIATIONS_PER_MAD = 1.4826  # of a normal distribution
 
 
 def shares(
@@ -22,9 +21,8 @@ def shares(
     threshold = config.thresholds[signal.name]
     votes = {peer: scores[peer] for peer in peers if peer in scores}
     if past.in_a_crowd and votes:
-        usual, deviation = _in_a_crowd(sorted(votes.values()), past.recent.get(signal.name, []))
-        spread = config.uses(SPREAD) * config.crowd_deviations * deviation
-        threshold = max(config.crowd_thresholds.get(signal.name, threshold), spread)
+        usual = _in_a_crowd(sorted(votes.values()), past.recent.get(signal.name, []))
+        threshold = config.crowd_thresholds.get(signal.name, threshold)
         return {site: (score - usual) / (config.leniency * threshold) for site, score in scores.items()}, {}
 
     threshold *= config.pair if past.present < FEWEST_SITES else 1
@@ -56,11 +54,9 @@ def _among_peers(signal: Signal, score: float, usual: float, site: Site, config:
     return score - usual, usual
 
 
-def _in_a_crowd(votes: Sequence[float], recent: Sequence[float]) -> tuple[float, float]:
-    """The usual score and the standard deviation, from the `recent` accepted ones: a round may be mostly attackers.
+def _in_a_crowd(votes: Sequence[float], recent: Sequence[float]) -> float:
+    """The usual score, from the `recent` accepted ones: a round may be mostly attackers.
 
-    The usual score rises to the lowest fifth of the round's sorted `votes`, so a change that all share flags nobody.
+    It rises to the lowest fifth of the round's sorted `votes`, so a change that all share flags nobody.
     """
-    middle = median(recent or votes)
-    deviation = _DEVIATIONS_PER_MAD * median(abs(score - middle) for score in recent or votes)
-    return max(middle, votes[(len(votes) - 1) // 5]), deviation
+    return max(median(recent or votes), votes[(len(votes) - 1) // 5])

@@ -9,7 +9,7 @@ from coward.defence.registry import DEFAULT_BUDGET, WITHDRAWAL
 TARGET, VALUES, DIRECTION, COLLISION = SIGNALS = "target", "values", "direction", "collision"
 COMBINED, SIZE, CLIPPING = "combined", "size", "clipping"
 SKEW, LENGTH, ALLIES, GAPS = _OF_SCORES = "skew", "length", "allies", "gaps"
-WARM_UP, OWN_LEVEL, SPREAD = _OF_EVIDENCE = "warm-up", "own-level", "spread"
+WARM_UP, OWN_LEVEL = _OF_EVIDENCE = "warm-up", "own-level"
 PROBATION, MAJORITY = _OF_STANDING = "probation", "majority"
 SWITCHES = (*SIGNALS, *_OF_SCORES, *_OF_EVIDENCE, COMBINED, *_OF_STANDING, WITHDRAWAL, CLIPPING)
 """The rules that `without` can leave out."""
@@ -45,8 +45,6 @@ class Config:
     """How far above its peers a permanent site may score."""
     crowd_thresholds: dict[str, float] = field(default_factory=lambda: {TARGET: 0.25, DIRECTION: 0.42, COLLISION: 0.41})
     """The same in a crowd, where these differ."""
-    crowd_deviations: float = 4.0
-    """In a crowd, a threshold is also at least this many standard deviations of the recent accepted scores."""
     crowd: float = 3.0
     """The sites are a crowd if the roster is over this many times as large as a round."""
     pair: float = 1.5

@@ -84,11 +84,5 @@ def test_in_a_crowd_seven_attackers_of_ten_stand_out_and_a_change_that_all_share
     assert sum(share > 1 for share in found) == above
 
 
-def test_a_crowd_whose_sites_differ_more_gets_a_wider_threshold():
-    narrow, wide = ({"collision": [-spread, 0, spread] * 10} for spread in (0.01, 0.5))
-    found = [shares(collision.SIGNAL, [1, 0, 0, 0], in_a_crowd=True, recent=recent)[0][0] for recent in (narrow, wide)]
-    assert found[0] > 1 > found[1]
-
-
 def test_raised_signals_add_up_and_a_low_one_hides_nothing():
     assert calibration.evidence([0.6, 0.6, -5], CONFIG) == 1.2
