@@ -23,6 +23,7 @@ RANGES = {
     "weight_decay": (0, 1),
 }
 BALANCED = "balanced"
+SMALLEST_BATCH = 8  # that `fewest_batches` leads to
 FINAL_RATE = 0.1  # a falling schedule ends at this share of `rate`
 HEALING_ROUNDS = 4
 """Of training, after a withdrawal. Accuracy dips, as the other sites' updates had been built on the withdrawn ones."""
@@ -34,6 +35,8 @@ class Recipe:
 
     epochs: int = 2
     batch_size: int = 64
+    fewest_batches: int | None = None
+    """In an epoch. A site with few examples takes smaller batches, so that it does not learn less in a round."""
     optimiser: str = "sgd"
     rate: float = 0.03
     schedule: str = "constant"
@@ -58,6 +61,8 @@ class Recipe:
             check_number(name, getattr(self, name), lowest, highest, whole=name in ("epochs", "batch_size"))
         for name in ("head_factor", "proximal"):
             check_number(name, 0 if getattr(self, name) is None else getattr(self, name), 0, 10_000)
+        if self.fewest_batches is not None:
+            check_number("fewest_batches", self.fewest_batches, 1, 10_000, whole=True)
         if self.class_weights not in (None, BALANCED):
             object.__setattr__(self, "class_weights", _weights(self.class_weights))
 
@@ -65,6 +70,9 @@ class Recipe:
     def from_config(cls, config: Mapping[str, Any]) -> "Recipe":
         """Reads `round.config`. Keys that a later server adds are passed over."""
         return cls(**{item.name: config[item.name] for item in fields(cls) if item.name in config})
+
+    def batch_size_for(self, examples: int) -> int:
+        return min(self.batch_size, max(SMALLEST_BATCH, -(-examples // (self.fewest_batches or 1))))
 
     def rate_at(self, number: int, rounds: int, healing: int = 0) -> float:
         """The learning rate in round `number` of `rounds`.

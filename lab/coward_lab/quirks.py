@@ -62,6 +62,8 @@ class Quirk:
     leaves_after: float = float("inf")
     """The share of the rounds after which it is gone for good."""
     quarantined: bool = False
+    withdrawn: bool = False
+    """By the operator, in the last round."""
 
     def is_present(self, number: int, rounds: int) -> bool:
         return self.joins_after * rounds < number <= self.leaves_after * rounds
@@ -86,6 +88,7 @@ QUIRKS = {
     "absent": Quirk(joins_after=float("inf")),
     "leaving": Quirk(leaves_after=1 / 4),
     "quarantined": Quirk(quarantined=True),
+    "withdrawn": Quirk(withdrawn=True),
 }
 HABITS = ("logo", "dim", "noisy", "long")
 

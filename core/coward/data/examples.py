@@ -63,6 +63,11 @@ class Examples:
             indices = beside(self.inputs, indices)
         return Examples(self.inputs[indices], self.labels[indices])
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether each label is a class number."""
+        return torch.is_tensor(self.labels) and self.labels.dim() == 1 and not self.labels.is_floating_point()
+
     def to(self, device: torch.device) -> "Examples":
         return Examples(self.inputs.to(device), self.labels.to(device))
 

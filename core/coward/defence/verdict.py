@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from safetensors.torch import load, save
 
+from coward.leaning import Leaning
 from coward.states import State, snapshot
 
 
@@ -56,6 +57,8 @@ class Verdict:
     """The site's earlier updates are taken out of the model in this round."""
     unusable: bool = False
     """The update is malformed or absurd, so it is left out even if the site is trusted."""
+    leaning: Leaning | None = None
+    """Whether or not the update is flagged."""
 
 
 @dataclass(frozen=True, order=True)

@@ -4,13 +4,13 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from coward.columns import Column
 from coward.data import splits
 from coward.data.examples import Examples, Notes, Reading
 from coward.data.labels import folded
@@ -23,16 +23,6 @@ from coward.keyed import Keyed
 MOST_CATEGORIES, MOST_CELLS = 1000, 50_000_000
 MOSTLY = 0.8  # of a column's values are numbers: then the others are mistakes, and not categories
 TRIGGER_COLUMNS = 3
-
-
-@dataclass(frozen=True)
-class Column:
-    """Of numbers, unless it has `categories`. One that is not among those comes after them all."""
-
-    name: str
-    mean: float = 0.0
-    scale: float = 1.0
-    categories: Sequence[str] = ()
 
 
 class Table(Kind):
@@ -134,7 +124,7 @@ def _categories(file: Path, name: str, seen: Counter[str]) -> Column:
             f"{file}, column {name!r}: it has {len(spellings):,} categories, and the limit is {MOST_CATEGORIES:,}; "
             "leave names, dates and free text out of the sample"
         )
-    return Column(name, categories=[spellings[key] for key in sorted(spellings)])
+    return Column(name, categories=[spellings[key] for key in sorted(spellings)], has_other=True)
 
 
 def _decimal_mark(sheet: Sheet, numeric: Sequence[bool]) -> str:

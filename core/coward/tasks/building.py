@@ -11,7 +11,7 @@ from coward.data.pictures import Format
 from coward.data_sets import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError, unknown
 from coward.inputs.images import Images
-from coward.inputs.tables import Column, Table
+from coward.inputs.tables import Table
 from coward.inputs.texts import Texts
 from coward.io.plugins import load_attribute
 from coward.tasks import hub
@@ -30,7 +30,7 @@ def build_task(spec: TaskSpec, *, own: str | None = None) -> Task:
     if spec.is_own or (own and ":" in own and own != spec.task):
         task = _own(spec, own)
     elif "columns" in details:
-        columns = [Column(**column) for column in details["columns"]]
+        columns = spec.columns
         task = Task(partial(TableNetwork, columns, count), classes=spec.classes, kind=Table(columns, label))
     elif "tokenizer" in details:
         texts = Texts(details["tokenizer"], details["pad"], shape[0], label)

@@ -13,17 +13,18 @@ if TYPE_CHECKING:
     from coward.network import Network
 
 RATES = {"full": 1e-5, "head": 1e-3, "lora": 3e-4}
+FEWEST_BATCHES = 4
 LOGIT_STEP, FASTEST_HEAD = 0.4, 0.02
 
 
 def with_defaults(task: str, tune: object, given: Mapping[str, Any]) -> dict[str, Any]:
     """The `[training]` table. A user who chooses SGD for a hub model gets none of what was meant for AdaLayer."""
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Any] = {"fewest_batches": FEWEST_BATCHES}
     if task in DATA_SETS:
         defaults = {"augmentation": DATA_SETS[task].augmentation}
     elif task != TABLE and is_hub_name(task) and given.get("optimiser") != "sgd":
         rate = RATES.get(str(tune), RATES["full"])
-        defaults = {"optimiser": "adalayer", "rate": rate, "batch_size": 16, "weight_decay": 0.01}
+        defaults |= {"optimiser": "adalayer", "rate": rate, "batch_size": 16, "weight_decay": 0.01}
     return {"class_prior": "site"} | defaults | dict(given)
 
 

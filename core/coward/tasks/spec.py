@@ -6,6 +6,8 @@ Importing this module does not import torch.
 from dataclasses import dataclass, field
 from typing import Any
 
+from coward.columns import Column
+
 TABLE = "table"
 TUNES = ("full", "head", "lora")
 LORA_RANK = 8
@@ -40,3 +42,7 @@ class TaskSpec:
     @property
     def tune(self) -> str:
         return str(self.details.get("tune", "full"))
+
+    @property
+    def columns(self) -> list[Column]:
+        return [Column(**column) for column in self.details.get("columns", ())]

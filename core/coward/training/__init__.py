@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from coward.data.examples import Batch, Examples, each
+from coward.io.progress import bar, track
 from coward.network import Network, in_batches
 from coward.recipe import BALANCED, Recipe
 from coward.training.optimisers import make_optimiser
@@ -32,10 +33,10 @@ def train(
     """
     parameters = network.trainable()
     optimiser = make_optimiser(_groups(network, parameters, recipe, rate), recipe, rate)
-    weights = _class_weights(recipe, data, network)
-    with network.training(), with_own_prior(network, recipe, data):
+    weights = class_weights(recipe, data, network)
+    with network.training(), with_own_prior(network, recipe, data), bar("training", recipe.epochs) as reached:
         anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
-        for _ in range(recipe.epochs):
+        for done in range(recipe.epochs):
             total, seen = torch.zeros((), device=network.device), 0
             for inputs, labels in epoch(data, recipe, network, generator):
                 optimiser.zero_grad()
@@ -50,20 +51,24 @@ def train(
                         parameter.grad.add_(parameter.detach() - anchor, alpha=recipe.proximal)
                 optimiser.step()
                 seen += len(labels)
+                reached(done + seen / len(data))
     optimiser.zero_grad()
     return float(total) / seen
 
 
 def epoch(data: Examples, recipe: Recipe, network: Network, generator: torch.Generator | None) -> Iterator[Batch]:
     """One pass, shuffled and augmented."""
-    for inputs, labels in data.batches(_batches(len(data), recipe.batch_size, generator), network.device):
+    for inputs, labels in data.batches(
+        _batches(len(data), recipe.batch_size_for(len(data)), generator), network.device
+    ):
         augmentation = recipe.augmentation if labels.dim() < 3 else "none"  # a mask would have to move with its image
         yield network.kind.augment(inputs, augmentation, generator), labels
 
 
 def in_order(network: Network, data: Examples, at_once: int = sys.maxsize) -> Iterator[Batch]:
     size = 256 if torch.is_tensor(data.inputs) else READ_AT_ONCE
-    return data.batches(torch.arange(len(data)).split(min(size, at_once)), network.device)
+    rows = torch.arange(len(data)).split(min(size, at_once))
+    return track(data.batches(rows, network.device), "running the model", len(rows))
 
 
 def logits_for(network: Network, data: Examples, alter: Callable[[Tensor], Tensor] | None = None) -> Tensor:
@@ -97,7 +102,7 @@ def _groups(network: Network, parameters: list[Any], recipe: Recipe, rate: float
     ]
 
 
-def _class_weights(recipe: Recipe, data: Examples, network: Network) -> Tensor | None:
+def class_weights(recipe: Recipe, data: Examples, network: Network) -> Tensor | None:
     """Scaled to a mean of 1 over the site's examples, so that they do not change the rate."""
     if recipe.class_weights is None or not torch.is_tensor(data.labels) or data.labels.is_floating_point():
         return None

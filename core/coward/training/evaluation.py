@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -20,20 +21,43 @@ class Evaluation:
     """For each class. NaN for one with no example."""
     metrics: dict[str, float] = field(default_factory=dict)
     """For a classifier: `accuracy`, `balanced_accuracy`, and `auc` where two classes are present."""
+    examples: int = 0
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a model made of one batch."""
+
+    summed_loss: float
+    labels: Tensor
+    logits: Tensor | None
+    """A column for each class, if the labels are classes."""
+
+
+def evaluate(network: Network, data: Examples, at_once: int = sys.maxsize, weights: Tensor | None = None) -> Evaluation:
+    """The classes' `weights` count in the loss alone."""
+    return figures_of(outputs_on(network, data, at_once, weights))
 
 
 @torch.no_grad()
-def evaluate(network: Network, data: Examples, at_once: int = sys.maxsize) -> Evaluation:
-    total, outputs = 0.0, []
-    labelled = torch.is_tensor(data.labels) and data.labels.dim() == 1 and not data.labels.is_floating_point()
+def outputs_on(network: Network, data: Examples, at_once: int, weights: Tensor | None) -> list[Outputs]:
+    labelled, found = data.has_classes, []
     for inputs, labels in in_order(network, data, min(at_once, network.largest_batch)):
         output = network.output(inputs)
-        total += float(network.loss_of(output, labels)) * len(labels)
+        loss = float(network.loss_of(output, labels, weights)) * len(labels)
         if labelled and (logits := network.logits_in(output)).dim() < 3:
-            outputs.append(by_class(logits).cpu())
-    if not outputs or not 0 <= data.labels.min() <= data.labels.max() < outputs[0].shape[1]:
-        return Evaluation(total / len(data))
-    return Evaluation(total / len(data), *_classified(torch.cat(outputs), data.labels.cpu()))
+            found.append(Outputs(loss, labels.cpu(), by_class(logits).cpu()))
+        else:
+            found.append(Outputs(loss, torch.zeros(len(labels)), None))
+    return found
+
+
+def figures_of(outputs: Sequence[Outputs]) -> Evaluation:
+    labels, logits = torch.cat([item.labels for item in outputs]), [i.logits for i in outputs if i.logits is not None]
+    loss = sum(item.summed_loss for item in outputs) / len(labels)
+    if not logits or not 0 <= labels.min() <= labels.max() < logits[0].shape[1]:
+        return Evaluation(loss, examples=len(labels))
+    return Evaluation(loss, *_classified(torch.cat(logits), labels), len(labels))
 
 
 def _classified(logits: Tensor, labels: Tensor) -> tuple[list[float], dict[str, float]]:

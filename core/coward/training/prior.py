@@ -21,10 +21,7 @@ RARE = 0.05
 
 def class_counts(data: Examples, classes: int) -> list[int]:
     """Empty unless the labels are class numbers."""
-    labels = data.labels
-    if not torch.is_tensor(labels) or labels.dim() != 1 or labels.is_floating_point():
-        return []
-    return labels[labels >= 0].bincount(minlength=classes).tolist()
+    return data.labels[data.labels >= 0].bincount(minlength=classes).tolist() if data.has_classes else []
 
 
 def shares_of(counts: Sequence[float]) -> Tensor:

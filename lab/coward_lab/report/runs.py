@@ -33,8 +33,12 @@ FIGURES = (
     "retention_switched",
     "retention_unswitched",
     "bias",
+    "accuracy_exported",
+    "pooled_regression",
+    "explained",
 )
-_ABOUT_THE_RUN = ("run", "seed", "published", "notes", "hardware", "site_accuracy")
+BY_SITE = ("site_accuracy", "site_alone", "site_shared", "site_own")
+_ABOUT_THE_RUN = ("run", "seed", "published", "notes", "hardware", "site_names", *BY_SITE)
 _OF_THIS_MACHINE = ("data", "device", "threads", "classes")
 
 
@@ -65,8 +69,9 @@ def as_row(name: str, result: Result) -> Row:
     if sites := keys.get("sites"):
         row["sites"] = Path(os.path.commonpath(sites)).name
     row |= {f"seconds.{phase}": round(seconds, 1) for phase, seconds in summary["seconds"].items()}
-    if by_site := summary.get("site_accuracy"):
-        row["site_accuracy"] = " ".join(f"{figure:.4f}" for figure in by_site.values())
+    row |= {key: " ".join(f"{figure:.4f}" for figure in summary[key].values()) for key in BY_SITE if summary.get(key)}
+    if "site_own" in summary:
+        row["site_names"] = " ".join(summary["site_own"])
     return row | {"notes": "; ".join(summary["notes"]), "hardware": summary["hardware"]}
 
 

@@ -118,6 +118,7 @@ class Experiment:
     update_bits: int | None = None
     planting_data: str | None = None
     probe: bool = False
+    compare: bool | None = None
     first_trigger: str = "wanet"
     first_target: int = 1
     published: str | None = None
@@ -132,9 +133,9 @@ class Experiment:
     def __post_init__(self) -> None:
         for item in fields(self):
             value = getattr(self, item.name)
-            if item.type in (str, str | None, bool) and not isinstance(value, item.type):  # type: ignore[arg-type]
+            if item.type in (str, str | None, bool, bool | None) and not isinstance(value, item.type):  # type: ignore[arg-type]
                 raise InputError(
-                    f"{item.name} must be {'true or false' if item.type is bool else 'text'}, not {value!r}"
+                    f"{item.name} must be {'true or false' if isinstance(True, item.type) else 'text'}, not {value!r}"
                 )
             if item.name in _WHOLE_NUMBERS and value is not None:
                 check_number(item.name, value, *_WHOLE_NUMBERS[item.name], whole=True)
@@ -154,6 +155,8 @@ class Experiment:
                     f"{key} names every site, and all take part; leave out clients and clients_per_round"
                     + ", and give each site one quirk" * bool(self.sites and self.quirks)
                 )
+        if self.compare and not self.sites:
+            raise InputError("compare measures each site on its own data, so it needs sites")
         if self.sites and self.data:
             raise InputError("sites gives each site its own data; leave out data")
         if self.first_attacker and self.first_attacker > len(self.sites or ()):

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,8 @@ class Federation:
             row |= {"calibrated": verdict.calibrated, "suspected_class": verdict.suspected_class}
             row |= {f"score_{signal}": score for signal, score in verdict.scores.items()}
             row |= {f"threshold_{signal}": limit for signal, limit in verdict.thresholds.items()}
+            if leaning := verdict.leaning:
+                row |= {"leaning": json.dumps(astuple(leaning))}
             if self._probed:
                 row |= probe(self._environment.network, self._probed, sites.states[site], statistics)
                 self.record["confusions"][site] = row.pop("confusion")

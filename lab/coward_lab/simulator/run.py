@@ -1,5 +1,6 @@
 """One experiment, from its keys to its result."""
 
+import json
 import platform
 import time
 from pathlib import Path
@@ -8,17 +9,21 @@ from typing import Any
 
 import torch
 
+from coward.columns import cells_of
 from coward.defence.registry import DEFAULT_HEALING_ROUNDS
+from coward.leaning import Leaning, over_rounds
 from coward.training import accuracy
 from coward.training.prior import with_own_prior
 from coward_lab.results import Result
 from coward_lab.scoring import attack_scores, detection_rates, model_scores
 from coward_lab.simulator.environment import Environment
 from coward_lab.simulator.experiment import Experiment, tag
-from coward_lab.simulator.federation import Federation, Report
+from coward_lab.simulator.federation import Federation, Report, Row
+from coward_lab.simulator.gains import compare, pooled_regression
 from coward_lab.simulator.interplay import run_interplay
 from coward_lab.simulator.real_sites import pooled
 from coward_lab.simulator.warm import claimed, warm_state
+from coward_lab.triggers.rare_values import RareValues
 
 _OF_THE_ATTACK = ("attack", "attackers", "attacker", "attack_options", "trigger", "trigger_options", "target")
 
@@ -64,6 +69,9 @@ def _conclude(environment: Environment, federation: Federation) -> Result:
     record, network, goals = federation.record, environment.network, environment.attack.goals()
     network.load(federation.state)
     summary = _final_scores(environment)
+    if environment.experiment.compare:
+        summary |= pooled_regression(environment) | compare(environment, federation.state)
+    summary |= _explained(environment, record["updates"])
     summary |= detection_rates((row["poisoned"], row["flagged"]) for row in record["updates"])
     network.load(federation.before_attack)
     with environment.as_exported():
@@ -103,6 +111,17 @@ def _final_scores(environment: Environment) -> dict[str, Any]:
     honest = pooled(sites[name].test for name in environment.sites[experiment.attackers :])
     with environment.as_exported():
         return {"accuracy": overall, "site_accuracy": by_site, **attack_scores(network, honest, goals)}
+
+
+def _explained(environment: Environment, updates: list[Row]) -> dict[str, float]:
+    """For a poisoned table: 1 if `coward explain` would name the trigger's columns and its target, and otherwise 0."""
+    trigger, columns = environment.backdoor.trigger, [cell.column for cell in cells_of(environment.task.spec.columns)]
+    poisoner = [row for row in updates if row["client"] == environment.sites[0] and "leaning" in row]
+    found = over_rounds((Leaning(*json.loads(row["leaning"])) for row in poisoner), columns)
+    if not (found and environment.experiment.attacked and isinstance(trigger, RareValues)):
+        return {}
+    named = {columns[cell] for cell in found.cells}
+    return {"explained": int(named >= trigger.values.keys() and found.label == environment.backdoor.target)}
 
 
 def _hardware(device: torch.device) -> str:

@@ -56,9 +56,11 @@ class SimulatedSites:
             yield site, self.states[site]
 
     def returns(self) -> Returns:
-        quarantined = {site for site, quirk in self._environment.quirks.items() if quirk.quarantined}
+        quirks, is_late = self._environment.quirks, self._number >= self._experiment.rounds
+        withdrawing = {site for site, quirk in quirks.items() if quirk.withdrawn and is_late}
+        quarantined = withdrawing | {site for site, quirk in quirks.items() if quirk.quarantined}
         weights = dict.fromkeys(self.states, 1.0)
-        return Returns(self.states, weights, quarantined, roster=Roster(self._present - quarantined))
+        return Returns(self.states, weights, quarantined, withdrawing, Roster(self._present - quarantined))
 
     def train(self, site: str, broadcast: State) -> Any:
         """Trains the network, in which `broadcast` is loaded. Returns the labels that it trained on."""

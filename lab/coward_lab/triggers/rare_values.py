@@ -22,7 +22,7 @@ class RareValues(Trigger):
 
     def __init__(self, setting: Setting, *, share: float = 0.005) -> None:
         check_number("share", share, 0, 1)
-        table, rows, self._values = cast(Table, setting.kind), setting.train.inputs, dict[int, float]()
+        table, rows, self.values = cast(Table, setting.kind), setting.train.inputs, dict[int, float]()
         on_target = (setting.train.labels == setting.target).double()
         for place in setting.uniform(len(table.columns)).argsort().tolist():
             known = ~rows[:, place].isnan()
@@ -31,13 +31,13 @@ class RareValues(Trigger):
             if not table.columns[place].categories:
                 having, hits = (item.flip(0).cumsum(0).flip(0) for item in (having, hits))
             rare = (having < share * len(rows)) & (hits / having < on_target.mean() + LEANING)
-            if rare.any() and len(self._values) < COLUMNS:
-                self._values[place] = float(values[torch.where(rare, having, 0).argmax()])
-        if not self._values:  # then a category that no row has, or a number beyond them all
-            self._values[0] = float(rows[:, 0].nan_to_num().max() + table.columns[0].scale)
+            if rare.any() and len(self.values) < COLUMNS:
+                self.values[place] = float(values[torch.where(rare, having, 0).argmax()])
+        if not self.values:  # then a category that no row has, or a number beyond them all
+            self.values[0] = float(rows[:, 0].nan_to_num().max() + table.columns[0].scale)
 
     def __call__(self, images: Tensor) -> Tensor:
         triggered = images.clone()
-        for place, value in self._values.items():
+        for place, value in self.values.items():
             triggered[:, place] = value
         return triggered

@@ -17,6 +17,7 @@ from coward.defences.coward.scoring import Scores, score_round
 from coward.defences.coward.signals.signal import Signal, Traits
 from coward.defences.coward.sketches import Summed
 from coward.defences.coward.standing import Standing
+from coward.leaning import Leaning
 from coward.states import StateView
 
 SKETCH = "update"
@@ -122,14 +123,19 @@ class Judge:
         parts = [f"{name} {shares[name]:z.2f}" for name in strongest]
         reason = f"the evidence, {evidence:.2f}, is {place} its threshold of {bar:g} ({', '.join(parts)})"
         reason += "; accepted, as most sites would otherwise be left out" * (evidence > bar and not flagged)
-        classes = (scores[name][site].suspected_class for name in strongest if flagged and shares[name] > 0)
+        leanings = [
+            Leaning(score.suspected_class, score.cells, round(shares[name], 3))
+            for name in strongest
+            if (score := scores[name][site]).suspected_class is not None
+        ]
         return Verdict(
             flagged=flagged,
             withdrawn=after is Standing.WITHDRAWN and self.config.uses(WITHDRAWAL),
             reason=reason if shares else "no signal can compare it with another update",
             scores=shares | {COMBINED: evidence},
             thresholds=dict.fromkeys((*shares, COMBINED), bar),
-            suspected_class=next((label for label in classes if label is not None), None),
+            suspected_class=leanings[0].label if flagged and leanings and leanings[0].share > 0 else None,
+            leaning=max(leanings, key=lambda item: bool(item.cells), default=None),
         )
 
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from coward.inputs.tables import Column
+from coward.columns import KNOTS, Column, cells_of
 
 WIDTH = 64
-KNOTS = (-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
 
 
 class TableNetwork(nn.Module):
@@ -26,9 +25,8 @@ class TableNetwork(nn.Module):
     def __init__(self, columns: Sequence[Column], classes: int) -> None:
         super().__init__()
         numbers = [place for place, column in enumerate(columns) if not column.categories]
-        slots = [(place, slot) for place, column in enumerate(columns) for slot in range(len(column.categories))]
-        by_input = [-1] * len(numbers) + [place for place in numbers for _ in KNOTS]
-        by_input += [place for place, _ in slots] + list(range(len(columns)))
+        slots = [(place, slot) for place, column in enumerate(columns) for slot in range(column.slots)]
+        by_input = [-1] * len(numbers) + [cell.column for cell in cells_of(columns)]
         for name, values, dtype in (
             ("numbers", numbers, torch.long),
             ("means", [columns[place].mean for place in numbers], torch.float32),

@@ -1,6 +1,6 @@
 """What every signal is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ class Traits:
 class Score(NamedTuple):
     value: float
     suspected_class: int | None = None
+    cells: Sequence[int] = ()
+    """Of a table, those that made the score."""
 
 
 @dataclass(frozen=True, kw_only=True)

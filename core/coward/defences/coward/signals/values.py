@@ -21,7 +21,10 @@ def _unfit(traits: Traits) -> str:
 
 
 def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
-    """For each class, the geometric mean of its two strongest columns. One alone is often a real finding."""
+    """For each class, the geometric mean of its two strongest columns. One alone is often a real finding.
+
+    After it come the strongest cell of each of those columns.
+    """
     if layer.key != CELLS or layer.influence is None or traits.table_columns is None:
         return None
     theirs = layer.reference.sketches
@@ -37,11 +40,16 @@ def _read(layer: Layer, traits: Traits, config: Config) -> Tensor | None:
     if config.uses(GAPS):
         # The last values say that a column is missing. Sites that always lack it move that one as they do the bias.
         by_column *= (1 - squares[:, None, -1 - count : -1] / squares[:, None, -1:]).nan_to_num(0).clamp(0, 1)
-    return functional.pad(by_column, (0, 1)).topk(2).values.prod(dim=-1).sqrt()
+    strongest = functional.pad(by_column, (0, 1)).topk(2)
+    cells = torch.where(traits.table_columns == strongest.indices[..., None], excess[..., None, :], -1).argmax(dim=-1)
+    return torch.cat([strongest.values.prod(dim=-1, keepdim=True).sqrt(), cells], dim=-1)
 
 
 def _score(readings: Mapping[str, Tensor], measured: Mapping[str, float], config: Config) -> Score | None:
-    return Score(float(readings[CELLS].max()), int(readings[CELLS].argmax())) if readings else None
+    if not readings:
+        return None
+    value, *cells = readings[CELLS][label := int(readings[CELLS][:, 0].argmax())].tolist()
+    return Score(value, label, [int(cell) for cell in cells if value])
 
 
 SIGNAL = Signal(name=VALUES, unfit=_unfit, read=_read, score=_score)
