@@ -9,6 +9,7 @@ import typer
 from coward.defence.registry import UNPROTECTED
 from coward.errors import CowardError, InputError
 from coward.io.config import split_assignment
+from coward.io.wording import with_interval
 from coward_cli.options import Json, TaskName
 from coward_cli.printing import print_json, progress, say
 
@@ -54,7 +55,9 @@ def _show(found: "Findings") -> None:
             say(f"Not used   {signal}, as {fault}")
     if figures:
         examples = f"{figures['images']} {found.scale or 'examples'}"
-        say(f"Rehearsal  {figures['sites']} sites on {examples}, to accuracy {figures['accuracy']:.0%}")
+        say(f"Rehearsal  {figures['sites']} sites on {examples}")
+        reached = f"{with_interval(figures['accuracy'], int(figures['held_out']))} on {figures['held_out']} held out"
+        say(f"Accuracy   {reached}; always naming the commonest class gives {figures['guessing']:.0%}")
         own, final = figures["backdoor_success"], figures["attack_success"]
         say(f"Backdoor   works on {own:.0%} of inputs in the poisoner's own model, and on {final:.0%} in the final one")
         for signal, scores in found.scores.items():

@@ -11,19 +11,27 @@ import click
 import typer
 
 from coward.errors import CowardError, InputError
-from coward_cli import check, demo, federation, models, records, report, running, simulate, sites
-from coward_cli.printing import JsonFormatter, PlainFormatter, plain
+from coward_cli import check, demo, federation, models, records, report, running, simulate, sites, study
+from coward_cli.printing import JsonFormatter, PlainFormatter, StandardError, plain
 
 COMMANDS = {
     "Run": [demo.demo, check.check, federation.init, running.serve, running.join, simulate.simulate],
     "Sites": [sites.invite, sites.revoke, sites.quarantine, sites.withdraw, sites.release, sites.trust],
-    "Look": [records.status, records.verdicts, records.events, report.report, records.list_],
+    "Look": [
+        records.status,
+        study.survey,
+        study.explain,
+        records.verdicts,
+        records.events,
+        report.report,
+        records.list_,
+    ],
     "Use": [federation.export, models.predict, models.evaluate],
     "Maintain": [federation.rollback, federation.set_, federation.renew, federation.backup],
 }
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 
-_log = logging.StreamHandler()
+_log = StandardError()
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for panel, commands in COMMANDS.items():
     for command in commands:

@@ -9,6 +9,7 @@ import typer
 
 from coward.errors import InputError
 from coward.io.csv import write_csv
+from coward.io.progress import showing
 from coward.io.wording import describe_figures
 from coward_cli.options import Device, Json
 from coward_cli.printing import print_json, print_table, say
@@ -39,8 +40,9 @@ def predict(
     from coward.exported.model import load
 
     model, rows = load(file, task, device=device), list[dict[str, Any]]()
-    for path in inputs:  # nothing is printed until all of them have been read
-        rows += model.predict(path)
+    with showing():
+        for path in inputs:  # nothing is printed until all of them have been read
+            rows += model.predict(path)
     headings = list(rows[0])
     cells = ([json.dumps(cell) if isinstance(cell, list) else cell for cell in row.values()] for row in rows)
     if as_json:
@@ -64,11 +66,12 @@ def evaluate(
     """
     from coward.exported.model import load
 
-    figures = load(file, task, device=device).evaluate(data)
+    with showing():
+        figures = load(file, task, device=device).evaluate(data)
     if as_json:
         print_json(figures)
         return
-    say(f"On {figures['examples']} examples: {describe_figures(figures)}.")
+    say(f"On {figures['examples']} examples: {describe_figures(figures, figures['examples'])}.")
     if figures["recall"]:
         print()
         recall = figures["recall"].items()

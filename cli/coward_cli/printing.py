@@ -3,8 +3,8 @@
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from rich.console import Console
@@ -26,6 +26,15 @@ STYLES = {
 def plain(text: object) -> str:
     """One line, with control characters spelled out."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+class StandardError(logging.Handler):
+    """Looks the stream up for each line, so that a progress bar can put the line above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            sys.stderr.write(f"{self.format(record)}\n")
+            sys.stderr.flush()
 
 
 class PlainFormatter(logging.Formatter):
@@ -62,6 +71,13 @@ def progress(what: str, total: int) -> Iterator[Callable[[int, str], None]]:
             bar.update(task, completed=done)
 
         yield advance
+
+
+def print_labelled(lines: Mapping[str, str | list[str] | None]) -> None:
+    """A label that has nothing beside it is left out."""
+    for label, text in lines.items():
+        for number, line in enumerate(text if isinstance(text, list) else [text] * bool(text)):
+            say(f"{'' if number else label:<13}{line}")
 
 
 def print_json(value: object) -> None:

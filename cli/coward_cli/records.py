@@ -10,7 +10,7 @@ from coward.errors import InputError
 from coward.io.csv import write_csv
 from coward.io.wording import describe_figures
 from coward_cli.options import Directory, Json, open_folder
-from coward_cli.printing import print_json, print_table, say, styled
+from coward_cli.printing import print_json, print_labelled, print_table, say, styled
 
 if TYPE_CHECKING:
     from coward_server.admin.status import SiteStatus, Status
@@ -22,7 +22,7 @@ def status(directory: Directory, as_json: Json = False) -> None:
 
     Example: `coward status fed --json`
     """
-    from coward_server.admin.status import read_status
+    from coward_server.admin.status import final_table, read_status
     from coward_server.storage.ledger.records import OUTCOMES
 
     found = read_status(open_folder(directory))
@@ -30,9 +30,7 @@ def status(directory: Directory, as_json: Json = False) -> None:
         print_json(asdict(found))
         return
     for lines in (_answers(found), _summary(found)):
-        for label, text in lines.items():
-            for number, line in enumerate(text if isinstance(text, list) else [text] * bool(text)):
-                say(f"{'' if number else label:<13}{line}")
+        print_labelled(lines)
         print()
     if not found.sites:
         say("No site is invited yet; see `coward invite --help`.")
@@ -42,6 +40,10 @@ def status(directory: Directory, as_json: Json = False) -> None:
         for site in found.sites
     ]
     print_table(["site", "standing", "link", "in model", *OUTCOMES], rows)
+    if final := final_table(found.sites):
+        print()
+        say(final.title)
+        print_table(final.headings, final.rows)
 
 
 def _answers(found: "Status") -> dict[str, str | list[str] | None]:
@@ -63,12 +65,14 @@ def _answers(found: "Status") -> dict[str, str | list[str] | None]:
 
 
 def _summary(found: "Status") -> dict[str, str | list[str] | None]:
+    from coward_server.survey import brief
+
     strength = None if found.watermark_strength is None else f"watermark strength {found.watermark_strength:.0%}"
     defence = [found.defence, found.defence_state, strength, "OBSERVING ONLY" if found.observe_only else None]
     rolled_back = f"after a rollback, the model is that of round {found.model_round}" * (
         found.model_round != found.round
     )
-    loss = None if found.held_out_loss is None else f"held-out loss {found.held_out_loss:.3f}{_weakest(found)}"
+    at_sites = describe_figures(found.site_metrics | {"loss": found.held_out_loss})
     measured = describe_figures(found.metrics or {"accuracy": found.accuracy})
     return {
         "Task": found.task
@@ -83,8 +87,10 @@ def _summary(found: "Status") -> dict[str, str | list[str] | None]:
         "Protection": found.protection if found.round else None,
         "Withdrawal": _withdrawal(found),
         "Planting set": found.planting_set if found.watermark_strength is not None else None,
-        "Validation": measured and f"{measured}, before export",
-        "At the sites": list(filter(None, [loss, describe_figures(found.site_metrics)])),
+        "Validation": measured and f"on the server's data, before export: {measured}",
+        "At the sites": at_sites
+        and [f"their medians in the latest round, each with its own class mix: {at_sites}", *_weakest(found)],
+        "Data": brief(found.findings),
     }
 
 
@@ -96,9 +102,9 @@ def _withdrawal(found: "Status") -> str | None:
     return "; ".join(filter(None, [healing, lasting]))
 
 
-def _weakest(found: "Status") -> str:
+def _weakest(found: "Status") -> list[str]:
     lowest = sorted(found.recall.items(), key=lambda item: item[1])[:3]
-    return "; lowest recall: " + ", ".join(f"{name} {recall:.0%}" for name, recall in lowest) if lowest else ""
+    return ["lowest recall: " + ", ".join(f"{name} {recall:.0%}" for name, recall in lowest)] if lowest else []
 
 
 def _link(site: "SiteStatus", found: "Status") -> str:

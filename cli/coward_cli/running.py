@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from coward.errors import InputError
+from coward.io.progress import showing
 from coward_cli.options import Device, Directory
 from coward_cli.printing import say
 
@@ -63,10 +64,21 @@ def join(
     ] = None,
     heartbeat_file: Annotated[Path | None, typer.Option(help="Touched whenever the server is heard from.")] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the clean final model here.")] = None,
+    save_own: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the final model here, adapted to this site's data.")
+    ] = None,
+    hold_out: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Set this share aside, if the data has no held-out part.")
+    ] = None,
+    share_statistics: Annotated[
+        bool, typer.Option("--share-statistics", help="Send a summary of the data, for `coward survey`.")
+    ] = False,
     evaluate: Annotated[
         bool, typer.Option(help="Report loss and recall on the data's held-out part, if it has one.")
     ] = True,
-    check: Annotated[bool, typer.Option("--check", help="Test the path to the server, and train nothing.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Test the path to the server and any --data, and train nothing.")
+    ] = False,
 ) -> None:
     """Train as one site, by the server's recipe. Exits 0 when the federation ends.
 
@@ -84,13 +96,15 @@ def join(
     if check:
         for line in check_path(file, retry_seconds=retry_seconds or 0):
             say(line)
-        return
+        if not (data or share_statistics):
+            return
 
     import torch
 
     from coward.data import Shard
     from coward_client.limits import Limits
-    from coward_client.trainer import Site, Trainer
+    from coward_client.site import Site, read_data
+    from coward_client.trainer import Trainer
 
     site = Site(
         data=data,
@@ -102,15 +116,22 @@ def join(
         evaluate=evaluate,
         limits=Limits(epochs=max_epochs, memory_gb=max_memory_gb),
         workers=workers,
+        hold_out=hold_out,
+        save_own=save_own,
+        share_statistics=share_statistics,
     )
+    if save and save_own and save.expanduser().resolve() == save_own.expanduser().resolve():
+        raise InputError("--save and --save-own write different models; give each a file of its own")
     if threads:
         torch.set_num_threads(threads)
-    with connect(
-        file, retry_seconds=RETRY_SECONDS if retry_seconds is None else retry_seconds, save=save, stay=stay
-    ) as federation:
-        if federation.finished and not (save or stay):
+    patience = RETRY_SECONDS if retry_seconds is None else retry_seconds
+    if check:
+        with showing(), connect(file, retry_seconds=patience) as federation:
+            read_data(federation, site, site.build_task(federation))
+        say("The data fits the federation's task." + " Its summary was sent." * share_statistics)
+        return
+    with showing(), connect(file, retry_seconds=patience, save=save, stay=stay, collect=bool(save_own)) as federation:
+        if federation.finished and not (save or save_own or stay or share_statistics):
             log.info("the federation has finished")
         else:
-            (trainer := Trainer(federation, site)).run()
-            if save:
-                trainer.report_on(save)
+            Trainer(federation, site).run()

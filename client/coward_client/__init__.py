@@ -13,6 +13,7 @@ import os
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from coward_client.federation import Federation, Round, connect
+from coward_client.federation import Federation, connect
+from coward_client.round import Round
 
 __all__ = ["Federation", "Round", "connect"]

@@ -8,23 +8,22 @@ import reprlib
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict
 from functools import cached_property, partial
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from coward.errors import CowardError, InputError
 from coward.io.model_names import check_model_name
-from coward.recipe import Recipe
+from coward.summary import Summary
 from coward.tasks.spec import TaskSpec
 from coward_client import transfers
 from coward_client.assignments import AssignmentStream
 from coward_client.base import base_file, kept_in
-from coward_client.link import RETRY_SECONDS, Ended, Link
-from coward_proto import MOST_METRICS
+from coward_client.link import DESCRIBE_SECONDS, RETRY_SECONDS, Ended, Link
+from coward_client.round import Round, read_object, read_recipe
 from coward_proto import federation_pb2 as pb
 from coward_proto.invite import Invite, InviteError
 from coward_proto.tensors import layout_from_wire
@@ -33,10 +32,12 @@ if TYPE_CHECKING:
     from torch import nn
 
     from coward import Task
+    from coward_client.ending import Ending
 
 log = logging.getLogger(__name__)
 
 STAY_POLL_SECONDS = 2
+MEASURING_RETRY_SECONDS = 10
 
 
 def read_invite(path: str | Path) -> Invite:
@@ -47,66 +48,38 @@ def read_invite(path: str | Path) -> Invite:
 
 
 def connect(
-    invite: str | Path, *, retry_seconds: float = RETRY_SECONDS, save: str | Path | None = None, stay: bool = False
+    invite: str | Path,
+    *,
+    retry_seconds: float = RETRY_SECONDS,
+    save: str | Path | None = None,
+    stay: bool = False,
+    collect: bool = False,
 ) -> "Federation":
     """Reaches the federation that the invite file names.
 
     Now, and whenever the server is lost later, it tries for `retry_seconds` and then raises `CowardError`.
-    With `save`, the final model is written to that file when the rounds end, and loaded into the site's model.
+    With `collect`, the final model is loaded into the site's model when the rounds end. `save` also writes it out.
     With `stay`, the site then waits, for as long as it takes, in case the operator extends the run.
     """
-    file = None if save is None else Path(save).expanduser()
-    if file and (file.is_dir() or not file.parent.is_dir()):
+    file = None if save is None else model_file(save)
+    return Federation(read_invite(invite), retry_seconds, file, stay, collect)
+
+
+def model_file(path: str | Path) -> Path:
+    """Checked now, and not once the training is done."""
+    if (file := Path(path).expanduser()).is_dir() or not file.parent.is_dir():
         raise InputError(f"cannot save the final model as {file}; name a file in a folder that exists")
-    if file:
-        check_model_name(file)
-    return Federation(read_invite(invite), retry_seconds, file, stay)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Round:
-    number: int
-    rounds: int
-    """The number of the last round."""
-    config: dict[str, Any]
-    """The server's `[training]` table, and `round_rate`, the rate that its schedule gives this round."""
-    _submit: Callable[[pb.UploadStart], bool] = field(repr=False)
-
-    def submit(
-        self,
-        num_examples: int | None = None,
-        *,
-        loss: float | None = None,
-        recall: Sequence[float | None] = (),
-        metrics: Mapping[str, float | None] | None = None,
-    ) -> bool:
-        """Sends the model as it is now, and returns whether the server took it. It never says what it made of it.
-
-        `loss`, `recall` for each class, and any other `metrics` say how the round's first weights did on the site's
-        held-out data. None is a missing value.
-        """
-        if num_examples is not None and not (isinstance(num_examples, Integral) and 0 <= num_examples < 2**64):
-            raise InputError(f"num_examples must be a whole number that is not negative, not {num_examples!r}")
-        if len(recall) and loss is None:
-            raise InputError("recall needs a loss beside it")
-        if len(metrics or {}) > MOST_METRICS:
-            raise InputError(f"a site reports at most {MOST_METRICS} metrics")
-        found = pb.Evaluation(
-            loss=_figure("loss", loss),
-            recall=[_figure("recall", value) for value in recall],
-            metrics={str(name): _figure(name, value) for name, value in (metrics or {}).items()},
-        )
-        evaluation = found if loss is not None or metrics else None
-        return self._submit(pb.UploadStart(num_examples=num_examples, evaluation=evaluation))
+    check_model_name(file)
+    return file
 
 
 class Federation:
     """A connection to one federation. `task`, `model`, `input_shape` and `classes` say what it trains."""
 
-    def __init__(
-        self, invite: Invite, retry_seconds: float = RETRY_SECONDS, save: Path | None = None, stay: bool = False
-    ) -> None:
+    def __init__(self, invite: Invite, retry_seconds: float, save: Path | None, stay: bool, collect: bool) -> None:
         self._link, self._save, self._stay = Link(invite, retry_seconds), save, stay
+        self._needs_final = collect or save is not None
+        self._on_end: Callable[[Ending], object] | None = None
         try:
             self._describe()
         except BaseException:
@@ -125,7 +98,9 @@ class Federation:
     @cached_property
     def spec(self) -> TaskSpec:
         named = self._description.details
-        details = _json(transfers.fetch_details(self._link, named), "description of its task") if named.digest else {}
+        details = (
+            read_object(transfers.fetch_details(self._link, named), "description of its task") if named.digest else {}
+        )
         shape = list(self.input_shape)
         return TaskSpec(task=self.task, model=self.model, input_shape=shape, classes=self.classes, details=details)
 
@@ -144,6 +119,7 @@ class Federation:
         *,
         class_counts: Iterable[float] | None = None,
         on_notice: Callable[[], object] | None = None,
+        on_end: "Callable[[Ending], object] | None" = None,
     ) -> Iterator[Round]:
         """Yields each round that this site is chosen for, with the global weights loaded into `model`.
 
@@ -151,21 +127,34 @@ class Federation:
         mix, `model` then carries this site's during a round, and the class shares are sent with the update.
 
         `on_notice` is called, on another thread, whenever the server is heard from: at least every 15 seconds.
+        `on_end` is called with the final model loaded, if the server can give it.
         """
         self._counts = None if class_counts is None else _counts(class_counts, len(self.classes))
+        self._on_end = on_end
+        if on_end and not self._needs_final:
+            self._describe()
         while not self._link.closed:
             with suppress(Ended):
                 self._attach(model)
                 if not self.finished:
                     yield from self._rounds(model, on_notice)
-                if self._save and not self._link.closed:
-                    self._collect(self._save)
+                if self._collects and not self._link.closed:
+                    self._end()
             if not self._stay:
                 return
             self._await_more(on_notice)
 
+    def share(self, summary: Summary) -> None:
+        """Sends a summary of the site's data, for `coward survey`."""
+        said = pb.DataSummary(json=json.dumps(asdict(summary), separators=(",", ":")))
+        self._link.retry(lambda: self._link.stub.Share(said, DESCRIBE_SECONDS, self._link.metadata))
+
+    @property
+    def _collects(self) -> bool:
+        return self._needs_final or self._on_end is not None
+
     def _describe(self) -> None:
-        found = self._description = self._link.describe(will_collect=self._save is not None)
+        found = self._description = self._link.describe(will_collect=self._collects)
         self.site, self.task, self.model = found.site, found.task, found.model or None
         self.input_shape, self.classes = tuple(found.input_shape), list(found.classes)
         self.model_bytes = found.model_bytes
@@ -180,7 +169,7 @@ class Federation:
             model, self._layout, layout_from_wire(self._description.base_tensors), self._file
         )
         local, spool = self.spec.details.get("local", ()), self._file.parent
-        if (self._save or not self.finished) and (base := base_file(self._link, self._description, spool)):
+        if (self._collects or not self.finished) and (base := base_file(self._link, self._description, spool)):
             name = hashlib.sha256(f"{self._link.invite.ca} {self.site} {base.stem}".encode()).hexdigest()
             self._weights.load_base(base, local, (kept_in("local", spool) if local else spool) / f"{name}.safetensors")
 
@@ -194,7 +183,7 @@ class Federation:
                 if self._answer and self._answer.broadcast == assignment.broadcast:
                     self._send(self._answer)  # the server has restarted, and the training need not be done again
                 elif self._fetch(assignment.broadcast):
-                    config = _json(assignment.config_json or "{}", "training recipe")
+                    config = read_object(assignment.config_json or "{}", "training recipe")
                     submit = partial(self._submit, assignment, self._add_prior(assignment.prior_bias, config))
                     yield Round(
                         number=assignment.broadcast.round, rounds=assignment.rounds, config=config, _submit=submit
@@ -209,18 +198,29 @@ class Federation:
         self._weights.add_prior(bias, offsets(shares := shares_of(self._counts), read_recipe(config)))
         return shares.tolist()
 
-    def _collect(self, file: Path) -> None:
-        from safetensors import safe_open
+    def _end(self) -> None:
+        """A site that only measures the final model has done its part, so it does not wait long for a lost server."""
+        from coward_client.ending import Ending
 
-        from coward.exported.files import write_model
-
-        self._link.ended.clear()  # the rounds have ended, and there is one more call to make
-        transfers.collect(self._link, self._layout, self._file)
-        self._weights.load()
-        with safe_open(self._file, "pt") as opened:
-            number = (opened.metadata() or {}).get("round", "")
-        write_model(file, self.spec, self._weights.state(), int(number) if number.isdecimal() else None)
-        log.info("saved the final model as %s", file)
+        link, patience = self._link, self._link.retry_seconds
+        link.ended.clear()  # the rounds have ended, and there are more calls to make
+        link.retry_seconds = patience if self._needs_final else min(patience, MEASURING_RETRY_SECONDS)
+        try:
+            told = link.describe(will_collect=True).ending
+            ending = Ending(link, told, self._weights, self.spec, self._layout, self._file)
+            with ending.holding_server():
+                ending.collect()
+                if self._save:
+                    ending.save(self._save)
+                    log.info("saved the final model as %s", self._save)
+                if self._on_end:
+                    self._on_end(ending)
+        except CowardError as error:
+            if self._needs_final:
+                raise
+            log.warning("the final model was not measured here: %s", error)
+        finally:
+            link.retry_seconds = patience
 
     def _await_more(self, on_notice: Callable[[], object] | None) -> None:
         """The server may be away for any time, so only what somebody has to mend ends this."""
@@ -294,14 +294,6 @@ class Federation:
         return receipt.status == pb.Receipt.STATUS_RECEIVED
 
 
-def read_recipe(config: Mapping[str, Any]) -> Recipe:
-    """With the rate that the server gives this round."""
-    try:
-        return Recipe.from_config({**config, "rate": config.get("round_rate")})
-    except InputError as error:
-        raise CowardError(f"cannot follow the server's recipe: {error}") from None
-
-
 def _counts(given: Iterable[float], classes: int) -> list[float]:
     with suppress(TypeError, ValueError, RuntimeError):
         if isinstance(given, Mapping) and set(given) <= set(range(classes)):
@@ -313,17 +305,3 @@ def _counts(given: Iterable[float], classes: int) -> list[float]:
         f"class_counts needs a count for each of the {classes} classes, in the order of federation.classes; "
         f"not {reprlib.repr(given)}"
     )
-
-
-def _figure(name: str, value: Any) -> float:
-    try:
-        return math.nan if value is None else float(value)
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError(f"{name} must hold numbers, not {value!r}") from None
-
-
-def _json(content: str | bytes, what: str) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(content), dict):
-            return found
-    raise CowardError(f"the server's {what} is not a JSON object")

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 
 from coward.errors import CowardError
+from coward.io.progress import bar
 from coward_client.link import DESCRIBE_SECONDS, Link
 from coward_proto import federation_pb2 as pb
 from coward_proto.tensors import Layout, MalformedStream, StreamCheck, chunks
@@ -55,9 +56,9 @@ def fetch_details(link: Link, named: pb.File) -> bytes:
     return bytes(content)
 
 
-def collect(link: Link, layout: Layout, file: Path) -> None:
-    """The final model."""
-    request = pb.CollectRequest()
+def collect(link: Link, layout: Layout, file: Path, *, first: bool = False) -> None:
+    """The final model, or the `first`."""
+    request = pb.CollectRequest(first=first)
 
     def note(chunk: pb.Chunk) -> bool:
         """The server sends empty chunks while it prepares the model."""
@@ -82,7 +83,9 @@ def upload(link: Link, start: pb.UploadStart, file: Path, before: Callable[[], o
         yield first
         with file.open("rb") as stream:
             stream.seek(offset)
-            yield from (pb.UploadPart(chunk=chunk) for chunk in chunks(stream))
+            for chunk in chunks(stream):
+                yield pb.UploadPart(chunk=chunk)
+                reached(stream.tell())
 
     def attempt() -> pb.Receipt:
         nonlocal held, attempts
@@ -92,7 +95,8 @@ def upload(link: Link, start: pb.UploadStart, file: Path, before: Callable[[], o
         receipt: pb.Receipt = link.stub.Upload(parts(held), metadata=link.metadata)
         return receipt
 
-    return link.retry(attempt, lambda: held)
+    with bar("sending", _size(file)) as reached:
+        return link.retry(attempt, lambda: held)
 
 
 def _retried(link: Link, attempt: Callable[[], object], file: Path, what: str) -> object:
@@ -110,7 +114,7 @@ def _receive(
     try:
         arriving = filter(wanted or (lambda chunk: True), stream)
         first, check = next(arriving, None), StreamCheck(layout)
-        with file.open("a+b") as sink:
+        with file.open("a+b") as sink, bar("receiving", sum(spec.size for spec in layout.values())) as reached:
             if first is not None:
                 sink.truncate(min(first.offset, _size(file)))
             sink.seek(0)
@@ -119,6 +123,7 @@ def _receive(
             for chunk in chain([] if first is None else [first], arriving):
                 check.feed(chunk.data)
                 sink.write(chunk.data)
+                reached(sink.tell())
         if check.finish() != digest():
             raise MalformedStream("its digest is not the announced one")
     finally:

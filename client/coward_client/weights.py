@@ -47,10 +47,10 @@ class Weights:
         load_part(self._model, base | (load_file(local_file) if self._local and local_file.exists() else {}))
         self._base = file
 
-    def load(self) -> None:
-        """With the base too, which a site's own loop may have moved."""
-        base = load_file(self._base) if self._base else {}
-        load_part(self._model, {name: base[name] for name in base.keys() - set(self._local)} | _read(self._file))
+    def load(self, *, afresh: bool = False) -> None:
+        """With the base too, which a site's own loop may have moved. Local layers stay, unless it starts `afresh`."""
+        base, kept = load_file(self._base) if self._base else {}, set() if afresh else set(self._local)
+        load_part(self._model, {name: base[name] for name in base.keys() - kept} | _read(self._file))
         self._prior = None
 
     def add_prior(self, name: str, offsets: Tensor) -> None:

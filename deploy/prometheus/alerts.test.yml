@@ -15,7 +15,7 @@ tests:
           - exp_labels: {severity: warning, client: bad}
             exp_annotations:
               summary: "bad was flagged in 3 of its last 5 updates"
-              action: Read `coward verdicts DIR --site NAME`. Use `coward quarantine` while you ask the site, and `coward revoke` to remove it.
+              action: Read `coward explain DIR NAME`, and ask the site. Then use `coward trust` if its data are only unusual, or `coward withdraw`.
       - {alertname: CowardSiteFlaggedRepeatedly, eval_time: 3m}
 
   - name: a majority fires, and neither a tie nor a lone site does
@@ -144,7 +144,7 @@ tests:
           - exp_labels: {severity: warning, client: bad}
             exp_annotations:
               summary: "bad was withdrawn: its updates were taken out of the model"
-              action: Read `coward report DIR` for the reason, and ask the site. It comes back by itself once its updates look ordinary, or at once with `coward trust`.
+              action: Read `coward explain DIR NAME` for the reason, and ask the site. It comes back by itself once its updates look ordinary, or at once with `coward trust`.
 
   - name: healing fires only once the run has ended
     interval: 1m

@@ -6,14 +6,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.client }} was flagged in {{ $value }} of its last 5 updates"
-          action: Read `coward verdicts DIR --site NAME`. Use `coward quarantine` while you ask the site, and `coward revoke` to remove it.
+          action: Read `coward explain DIR NAME`, and ask the site. Then use `coward trust` if its data are only unusual, or `coward withdraw`.
 
       - alert: CowardSiteWithdrawn
         expr: coward_client_withdrawn == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.client }} was withdrawn: its updates were taken out of the model"
-          action: Read `coward report DIR` for the reason, and ask the site. It comes back by itself once its updates look ordinary, or at once with `coward trust`.
+          action: Read `coward explain DIR NAME` for the reason, and ask the site. It comes back by itself once its updates look ordinary, or at once with `coward trust`.
 
       - alert: CowardFinishedUnhealed
         expr: coward_healing_rounds > 0 and coward_finished == 1

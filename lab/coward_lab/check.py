@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 from sklearn.metrics import roc_auc_score
 from torch.utils.flop_counter import FlopCounterMode
@@ -16,9 +16,11 @@ from coward.defence import Defence
 from coward.defence.registry import UNPROTECTED, build_method, is_weak
 from coward.defences.coward.config import DIRECTION
 from coward.errors import InputError
+from coward.io.wording import interval
 from coward.network import Network
 from coward.network.validation import check_trainable
 from coward.tasks import Task
+from coward.training import accuracy
 from coward_lab.scoring import attack_scores, detection_rates, score_columns, suspicions
 from coward_lab.simulator.environment import Environment, key_for, task_of
 from coward_lab.simulator.experiment import Experiment
@@ -77,13 +79,16 @@ def check(experiment: Experiment, typed: Iterable[str], report: Report) -> Findi
     environment.network.load(federation.state)
     with environment.as_exported():
         success = attack_scores(environment.network, environment.test, environment.attack.goals())["attack_success"]
+        final = accuracy(environment.network, environment.test)
     attacker = [row for row in updates if row["poisoned"]]
     since = max((row["round"] for row in attacker if row["withdrawn"]), default=0)
     figures = detection_rates((row["poisoned"], row["flagged"]) for row in updates) | {
         "images": len(environment.train),
         "sites": experiment.clients_per_round,
-        "accuracy": max(row["accuracy"] for row in curve),
-        "backdoor_success": max(row.get("local_attack_success", 0) for row in curve),
+        "accuracy": final,
+        "held_out": len(environment.test),
+        "guessing": int(environment.test.labels.bincount().max()) / len(environment.test),
+        "backdoor_success": fmean(row.get("local_attack_success", 0) for row in curve[len(curve) // 2 :]),
         "attack_success": success,
         "poisoned_in_model": sum(not row["flagged"] for row in attacker if row["round"] > since),
         "training_seconds": seconds["training"] / experiment.rounds,
@@ -162,7 +167,7 @@ def _separation(updates: list[Row]) -> dict[str, dict[str, float]]:
 
 def _judge(findings: Findings, environment: Environment) -> None:
     figures, experiment, classes = findings.rehearsal, environment.experiment, environment.task.classes
-    learned = figures["accuracy"] >= 1.3 / len(classes)
+    learned = interval(figures["accuracy"], int(figures["held_out"]))[0] > figures["guessing"]
     if figures["poisoned_in_model"] > experiment.rounds / 4 and UNPROTECTED not in findings.protection:
         held = (
             f"The model ended with {figures['poisoned_in_model']} of the poisoner's {experiment.rounds} updates in it."
@@ -184,7 +189,12 @@ def _judge(findings: Findings, environment: Environment) -> None:
         start = (
             "" if experiment.initial_weights or environment.task.pretrained else ", or start from a pretrained model"
         )
-        findings.advice.append(f"The model has hardly learned yet. Check training.rate{start}.")
+        findings.advice.append(
+            f"The model does no better than guessing yet. Check the labels and training.rate{start}."
+        )
+    each, recipe = len(environment.train) // experiment.clients_per_round, experiment.training
+    if (size := recipe.batch_size_for(each)) < recipe.batch_size:
+        findings.advice.append(f"A site with {each} examples takes batches of {size}, by training.fewest_batches.")
     if absent := sorted(set(range(len(classes))) - set(environment.train.labels.tolist())):
         findings.advice.append(f"The sample lacks {len(absent)} of the classes, such as {classes[absent[0]]}.")
     if findings.defence_seconds > max(30, 2 * figures["training_seconds"]):

@@ -4,6 +4,8 @@ PROTOCOL_VERSION = 1
 HEARTBEAT_SECONDS = 15.0
 KEEPALIVE_SECONDS = 20
 MOST_METRICS = 32
+ALONE, SHARED, OWN = MODELS = "alone", "shared", "own"
+"""Those whose figures a site reports once the rounds are over."""
 # A ping waits behind the data that a proxy has buffered, which is at most a window and a chunk: 48 s at 64 kB/s.
 WINDOW_BYTES = 2 << 20
 PING_SECONDS = 90

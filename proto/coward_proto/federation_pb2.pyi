@@ -17,7 +17,7 @@ class DescribeRequest(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., will_collect: bool = ..., holds_base: bool = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes", "base", "base_tensors", "details")
+    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes", "base", "base_tensors", "details", "ending")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,7 @@ class Description(_message.Message):
     BASE_FIELD_NUMBER: _ClassVar[int]
     BASE_TENSORS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    ENDING_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     site: str
     task: str
@@ -42,7 +43,51 @@ class Description(_message.Message):
     base: File
     base_tensors: _containers.RepeatedCompositeFieldContainer[TensorSpec]
     details: File
-    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ..., base: _Optional[_Union[File, _Mapping]] = ..., base_tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., details: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
+    ending: Ending
+    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ..., base: _Optional[_Union[File, _Mapping]] = ..., base_tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., details: _Optional[_Union[File, _Mapping]] = ..., ending: _Optional[_Union[Ending, _Mapping]] = ...) -> None: ...
+
+class Ending(_message.Message):
+    __slots__ = ("round", "config_json", "rounds", "compare", "prior_bias", "class_offsets")
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
+    ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    COMPARE_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_BIAS_FIELD_NUMBER: _ClassVar[int]
+    CLASS_OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    round: int
+    config_json: str
+    rounds: int
+    compare: bool
+    prior_bias: str
+    class_offsets: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, round: _Optional[int] = ..., config_json: _Optional[str] = ..., rounds: _Optional[int] = ..., compare: bool = ..., prior_bias: _Optional[str] = ..., class_offsets: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Conclusion(_message.Message):
+    __slots__ = ("round", "models", "more")
+    class ModelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Evaluation
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Evaluation, _Mapping]] = ...) -> None: ...
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    round: int
+    models: _containers.MessageMap[str, Evaluation]
+    more: bool
+    def __init__(self, round: _Optional[int] = ..., models: _Optional[_Mapping[str, Evaluation]] = ..., more: bool = ...) -> None: ...
+
+class DataSummary(_message.Message):
+    __slots__ = ("json",)
+    JSON_FIELD_NUMBER: _ClassVar[int]
+    json: str
+    def __init__(self, json: _Optional[str] = ...) -> None: ...
+
+class Noted(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("digest", "bytes")
@@ -159,7 +204,7 @@ class UploadStart(_message.Message):
     def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ..., id: _Optional[str] = ..., offset: _Optional[int] = ..., class_shares: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("loss", "recall", "metrics")
+    __slots__ = ("loss", "recall", "metrics", "examples")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -170,10 +215,12 @@ class Evaluation(_message.Message):
     LOSS_FIELD_NUMBER: _ClassVar[int]
     RECALL_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
+    EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     loss: float
     recall: _containers.RepeatedScalarFieldContainer[float]
     metrics: _containers.ScalarMap[str, float]
-    def __init__(self, loss: _Optional[float] = ..., recall: _Optional[_Iterable[float]] = ..., metrics: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    examples: int
+    def __init__(self, loss: _Optional[float] = ..., recall: _Optional[_Iterable[float]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., examples: _Optional[int] = ...) -> None: ...
 
 class Receipt(_message.Message):
     __slots__ = ("status", "detail")
@@ -200,11 +247,13 @@ class Rehearsal(_message.Message):
     def __init__(self, received_bytes: _Optional[int] = ...) -> None: ...
 
 class CollectRequest(_message.Message):
-    __slots__ = ("holds_base", "digest", "offset")
+    __slots__ = ("holds_base", "digest", "offset", "first")
     HOLDS_BASE_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
     holds_base: bool
     digest: str
     offset: int
-    def __init__(self, holds_base: bool = ..., digest: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
+    first: bool
+    def __init__(self, holds_base: bool = ..., digest: _Optional[str] = ..., offset: _Optional[int] = ..., first: bool = ...) -> None: ...

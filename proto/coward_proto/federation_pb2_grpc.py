@@ -74,6 +74,16 @@ class FederationStub(object):
                 request_serializer=coward__proto_dot_federation__pb2.CollectRequest.SerializeToString,
                 response_deserializer=coward__proto_dot_federation__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.Conclude = channel.unary_unary(
+                '/coward.v1.Federation/Conclude',
+                request_serializer=coward__proto_dot_federation__pb2.Conclusion.SerializeToString,
+                response_deserializer=coward__proto_dot_federation__pb2.Noted.FromString,
+                _registered_method=True)
+        self.Share = channel.unary_unary(
+                '/coward.v1.Federation/Share',
+                request_serializer=coward__proto_dot_federation__pb2.DataSummary.SerializeToString,
+                response_deserializer=coward__proto_dot_federation__pb2.Noted.FromString,
+                _registered_method=True)
 
 
 class FederationServicer(object):
@@ -137,6 +147,20 @@ class FederationServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Conclude(self, request, context):
+        """How the final model does at the site. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Share(self, request, context):
+        """A summary of the site's data, which replaces any earlier one. Fails with INVALID_ARGUMENT if it is malformed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FederationServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -179,6 +203,16 @@ def add_FederationServicer_to_server(servicer, server):
                     servicer.Collect,
                     request_deserializer=coward__proto_dot_federation__pb2.CollectRequest.FromString,
                     response_serializer=coward__proto_dot_federation__pb2.Chunk.SerializeToString,
+            ),
+            'Conclude': grpc.unary_unary_rpc_method_handler(
+                    servicer.Conclude,
+                    request_deserializer=coward__proto_dot_federation__pb2.Conclusion.FromString,
+                    response_serializer=coward__proto_dot_federation__pb2.Noted.SerializeToString,
+            ),
+            'Share': grpc.unary_unary_rpc_method_handler(
+                    servicer.Share,
+                    request_deserializer=coward__proto_dot_federation__pb2.DataSummary.FromString,
+                    response_serializer=coward__proto_dot_federation__pb2.Noted.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -397,6 +431,60 @@ class Federation(object):
             '/coward.v1.Federation/Collect',
             coward__proto_dot_federation__pb2.CollectRequest.SerializeToString,
             coward__proto_dot_federation__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Conclude(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coward.v1.Federation/Conclude',
+            coward__proto_dot_federation__pb2.Conclusion.SerializeToString,
+            coward__proto_dot_federation__pb2.Noted.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Share(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coward.v1.Federation/Share',
+            coward__proto_dot_federation__pb2.DataSummary.SerializeToString,
+            coward__proto_dot_federation__pb2.Noted.FromString,
             options,
             channel_credentials,
             insecure,

@@ -34,6 +34,11 @@ class Spec:
     dtype: str
     shape: tuple[int, ...]
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * _ITEM_BYTES.get(self.dtype, 0)
+
 
 Layout = Mapping[str, Spec]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from coward.defence.registry import DOWNLOADING
 from coward_server.config import toml
 from coward_server.config.in_force import InForce
-from coward_server.config.settings import Settings
 from coward_server.rounds.client_manager import ClientManager
+from coward_server.rounds.ending import ending, finish
 from coward_server.storage.folder import Folder
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
         if committer.is_finished():
             committer.withdraw()
         if committer.is_finished():
-            clients.finish()
+            clients.finish(ending(folder.ledger, settings))
         offer = describe(folder, inspector.state, inspector.base_sha256)
         stack.enter_context(GrpcServer(folder, settings, offer, clients, meter).running())
         log.info(
@@ -61,10 +61,11 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
 
         while True:
             Driver(folder, in_force, inspector, committer, clients, meter).run(scoring)
-            _finish(folder, in_force.settings, clients)
+            finish(folder.ledger, in_force.settings, clients)
             while stay and committer.is_finished() and not folder.ledger.withdrawing():
                 time.sleep(0.5)
-                in_force.refresh()
+                if in_force.refresh() and committer.is_finished():
+                    clients.finish(ending(folder.ledger, in_force.settings))
             committer.withdraw()
             if not stay:
                 return
@@ -77,22 +78,3 @@ def _allow_connections() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # macOS reports a hard limit that it will not grant
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
-def _finish(folder: Folder, settings: Settings, clients: ClientManager) -> None:
-    """Lingers for sites that are between two connections, as all of them are just after a restart."""
-    clients.doing = "finished"
-    clients.finish()
-    last = folder.ledger.last_round()
-    if last < settings.rounds:
-        log.info(
-            "stopped after round %d, with no new best in %d rounds; `coward export --round best` writes that",
-            last,
-            settings.patience,
-        )
-    else:
-        log.info("finished after round %d; `coward export` writes the model, and a higher rounds setting goes on", last)
-    admitted = folder.ledger.admitted()
-    latest = {verdict.client for verdict in folder.ledger.verdicts(round=last)}
-    clients.wait(lambda: not clients.untold(latest) & admitted, settings.linger_seconds)
-    clients.wait(lambda: not clients.collecting, settings.deadline_seconds)

@@ -15,7 +15,7 @@ from coward_proto.address import Address
 from coward_server.config.in_force import InForce
 from coward_server.rounds.best import last_round
 from coward_server.rounds.client_manager import ClientManager
-from coward_server.rounds.evaluations import summarise
+from coward_server.rounds.evaluations import finals, summarise
 from coward_server.storage.ledger import Ledger
 from coward_server.storage.ledger.records import OUTCOMES, SiteRecord
 
@@ -75,7 +75,7 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         with self._ledger.transaction(write=False):
             sites = [site for site in self._ledger.sites().values() if not site.revoked]
             own = [*self._federation(sites, connected), *self._counts(sites), *self._sites(sites, connected)]
-            return [*own, *self._evaluations(sites)]
+            return [*own, *self._evaluations(sites), *self._finals(sites)]
 
     def _federation(self, sites: list[SiteRecord], connected: set[str]) -> Iterator[Metric]:
         settings, head, last = (
@@ -142,6 +142,22 @@ class _LedgerCollector(prometheus_client.registry.Collector):
         for name, value in reported.recall.items():
             recall.add_metric([name], value)
         yield from (losses, recall, lowest, figures)
+
+    def _finals(self, sites: list[SiteRecord]) -> Iterator[Metric]:
+        def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"coward_client_final_{name}", meaning, labels=["client", "model", *labels])
+
+        accuracy = family("accuracy", "Held-out, of the site's model: alone, shared or own.")
+        bounds = family("accuracy_bound", "The ends of that accuracy's 95% interval.", "bound")
+        losses, found = family("loss", "Held-out, of the same models."), finals(self._ledger)
+        for site in sites[: self._in_force.settings.max_site_series]:
+            for model, item in found.get(site.name, {}).items():
+                for metric, value in ((accuracy, item.accuracy), (losses, item.loss)):
+                    if value is not None:
+                        metric.add_metric([site.name, model], value)
+                for bound, value in zip(("low", "high"), item.interval or (), strict=False):
+                    bounds.add_metric([site.name, model, bound], value)
+        yield from (accuracy, bounds, losses)
 
     def _counts(self, sites: list[SiteRecord]) -> Iterator[Metric]:
         """Sites past the cap are added up under the empty name, which no site can have."""

@@ -15,7 +15,8 @@ import coward as library
 from coward.tasks import hub as hub_models
 from coward.tasks import load_task
 from coward_client import connect
-from coward_client.trainer import Site, Trainer
+from coward_client.site import Site
+from coward_client.trainer import Trainer
 from rig import free_address, hub
 
 

@@ -12,7 +12,7 @@ from coward.data.official import find_official
 from coward.data.pictures import Format
 from coward.data_sets import DATA_SETS
 
-__all__ = ["Examples", "Reading", "Shard", "class_folders", "has_test_split", "load_images"]
+__all__ = ["Examples", "Reading", "Shard", "class_folders", "has_test_split", "has_two_held_out_parts", "load_images"]
 
 _WHOLE = Shard()
 
@@ -43,6 +43,16 @@ def has_test_split(path: Path | None, name: str) -> bool:
     """Whether it holds a part that is held out, beside the one for training."""
     if path is None:
         return name in DATA_SETS
-    if (path := path.expanduser()).is_dir():
-        return bool(splits.parts_of(path).keys() & splits.NAMES["test"] or find_official(name, path, "test"))
-    return zipfile.is_zipfile(path) and bool(set(npz.parts_in(path)) & set(splits.NAMES["test"]))
+    path = path.expanduser()
+    return bool(_held_out_parts(path) or (path.is_dir() and find_official(name, path, "test")))
+
+
+def has_two_held_out_parts(path: Path | None) -> bool:
+    """Whether it has one for validation, and another for testing."""
+    parts = _held_out_parts(path.expanduser()) if path else set()
+    return splits.choose("validation", parts) != splits.choose("test", parts)
+
+
+def _held_out_parts(path: Path) -> set[str]:
+    parts = splits.parts_of(path) if path.is_dir() else npz.parts_in(path) if zipfile.is_zipfile(path) else ()
+    return set(parts) & set(splits.NAMES["test"])

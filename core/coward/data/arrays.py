@@ -24,7 +24,8 @@ SCANNED_BYTES = 1 << 24
 def from_arrays(images: Array, labels: Array | None, form: Format, classes: Sequence[str] | None) -> Reading:
     check_lengths(images, *([] if labels is None else [labels]))
     turn, (scale, remark) = _channels_first(images.shape, form.shape), _scale(images, form)
-    pixels = Stored(lambda rows: form.fit(torch.from_numpy(turn(scale(images[rows])))), torch.arange(len(images)))
+    sizes, rows = torch.tensor(turn(images[:1]).shape[-2:]).expand(len(images), 2), torch.arange(len(images))
+    pixels = Stored(lambda rows: form.fit(torch.from_numpy(turn(scale(images[rows])))), rows, sizes=sizes)
     found = torch.zeros(len(images), dtype=torch.long) if labels is None else class_numbers(labels[:], classes)
     reading = Reading(Examples(pixels, found), row_names(len(images)), Notes())
     if remark:

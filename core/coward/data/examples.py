@@ -34,6 +34,8 @@ class Stored:
     rows: Tensor
     workers: int = 0
     """Processes that read ahead."""
+    sizes: Tensor | None = None
+    """For images: the height and width that each had before it was resized, once it has been read."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -92,10 +92,13 @@ def _pictures(folder: Path, notes: Notes, above: tuple[Path, ...] = ()) -> Itera
 
 
 def _reading(files: list[str], labels: list[int], form: Format, notes: Notes) -> Reading:
+    sizes = torch.zeros(len(files), 2)
+
     def read(rows: list[int]) -> Tensor:
         batch = torch.empty(len(rows), *form.shape, dtype=torch.uint8)
         for place, row in enumerate(rows):
-            pixels, remarks = form.read(Path(files[row]))
+            pixels, remarks, size = form.read(Path(files[row]))
+            sizes[row] = torch.tensor(size)
             if pixels.is_floating_point() and batch.dtype == torch.uint8:
                 batch = batch / 255
             batch[place] = pixels / 255 if pixels.dtype != batch.dtype else pixels
@@ -103,6 +106,5 @@ def _reading(files: list[str], labels: list[int], form: Format, notes: Notes) ->
                 notes.add(remark, files[row])
         return batch
 
-    return Reading(
-        Examples(Stored(read, torch.arange(len(files))), torch.tensor(labels, dtype=torch.long)), files, notes
-    )
+    stored = Stored(read, torch.arange(len(files)), sizes=sizes)
+    return Reading(Examples(stored, torch.tensor(labels, dtype=torch.long)), files, notes)

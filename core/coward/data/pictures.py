@@ -29,8 +29,8 @@ class Format:
     interpolation: str = "bilinear"
     pixel_range: PixelRange = None
 
-    def read(self, file: Path) -> tuple[Tensor, list[str]]:
-        """uint8, or float in [0, 1] for a file of more than 8 bits. With remarks on how it was read."""
+    def read(self, file: Path) -> tuple[Tensor, list[str], tuple[int, ...]]:
+        """uint8, or float in [0, 1] for a file of more than 8 bits. With remarks on the reading, and its own size."""
         try:
             array, remarks = self._decoded(file)
         except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
@@ -40,7 +40,7 @@ class Format:
         if len(self.shape) == 4 and len(array) == 1:
             raise InputError(f"{file} is a single 2D image, and the task takes volumes")
         pixels = torch.from_numpy(np.ascontiguousarray(array)).movedim(-1, 0)
-        return self.fit((pixels if len(self.shape) == 4 else pixels[:, 0])[None])[0], remarks
+        return self.fit((pixels if len(self.shape) == 4 else pixels[:, 0])[None])[0], remarks, pixels.shape[-2:]
 
     def fit(self, pixels: Tensor) -> Tensor:
         """A batch with the task's channels and size, in the dtype that it came in."""

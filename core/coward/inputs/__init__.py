@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from coward.data.examples import Inputs
+from coward.data.examples import Examples, Inputs
 from coward.data.reader import Reader
 from coward.keyed import Keyed
 
@@ -33,3 +33,7 @@ class Kind(Reader):
     def blank(self, inputs: Inputs) -> list[bool]:
         """For each of a batch, whether it holds nothing to learn from."""
         return []
+
+    def measures(self, data: Examples) -> Tensor:
+        """A row for each example, of what a summary describes. NaN is a missing value."""
+        return torch.zeros(len(data), 0)

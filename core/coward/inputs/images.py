@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coward.data.examples import beside
+from coward.data.examples import Examples, Stored, beside
 from coward.data.images import ImageReader
 from coward.inputs import Kind, patterns
 from coward.keyed import Keyed
@@ -26,6 +26,12 @@ class Images(ImageReader, Kind):
 
     def blank(self, inputs: Tensor) -> list[bool]:
         return (inputs.flatten(2).amax(dim=2) - inputs.flatten(2).amin(dim=2)).amax(dim=1).lt(1e-5).tolist()
+
+    def measures(self, data: Examples) -> Tensor:
+        pixels, stored = data.batch()[0].flatten(1), data.inputs
+        known = stored.sizes if isinstance(stored, Stored) else None
+        sizes = torch.tensor(self.shape[-2:]).expand(len(data), 2) if known is None else known[stored.rows]
+        return torch.column_stack([pixels.mean(dim=1), pixels.std(dim=1), sizes])
 
 
 def augment(images: Tensor, augmentation: str, generator: torch.Generator | None = None) -> Tensor:

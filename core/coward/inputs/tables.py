@@ -58,6 +58,10 @@ class Table(Kind):
     def blank(self, inputs: Tensor) -> list[bool]:
         return inputs.isnan().all(dim=1).tolist()
 
+    def measures(self, data: Examples) -> Tensor:
+        rows: Tensor = data.inputs
+        return rows
+
     def _read(self, path: Path, classes: Sequence[str] | None, split: str, labelled: bool) -> Reading:
         sheet = Sheet(splits.sole_sheet(path), [item.name for item in self.columns], self.label if labelled else None)
         notes, values, labels, names = Notes(), array("f"), [], []

@@ -78,6 +78,10 @@ class Texts(Kind):
     def blank(self, inputs: Tensor) -> list[bool]:
         return ((inputs != self._pad).sum(dim=1) <= len(self._opening) + len(self._closing)).tolist()
 
+    def measures(self, data: Examples) -> Tensor:
+        lengths: Tensor = (data.inputs != self._pad).sum(dim=1, keepdim=True)
+        return lengths
+
     def _drawn(self, keyed: Keyed, purpose: str, *shape: int) -> Tensor:
         return self._words[(keyed.uniform(purpose, *shape).double() * len(self._words)).long()]
 

@@ -1,7 +1,7 @@
 """Progress bars for long loops. They show only inside `showing`, and only on a terminal, so a log stays quiet."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -31,8 +31,13 @@ def bar(what: str, total: float | None) -> Iterator[Callable[[float], object]]:
         return
     with nullcontext() if bars.tasks else bars:
         task = bars.add_task(what, total=total)
+
+        def reached(done: float) -> None:
+            with suppress(KeyError):  # another thread may be late
+                bars.update(task, completed=done)
+
         try:
-            yield lambda done: task in bars.task_ids and bars.update(task, completed=done)
+            yield reached
         finally:
             bars.remove_task(task)
 

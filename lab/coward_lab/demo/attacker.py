@@ -10,8 +10,9 @@ import torch
 from coward.errors import CowardError
 from coward.training.evaluation import evaluate
 from coward_client import Federation, Round, connect
-from coward_client.federation import read_recipe
-from coward_client.trainer import Site, Trainer
+from coward_client.round import read_recipe
+from coward_client.site import Site
+from coward_client.trainer import Trainer
 from coward_lab.attacks.stage import Stage, Turn
 from coward_lab.attacks.vanilla import Vanilla
 from coward_lab.demo import plan
@@ -32,7 +33,7 @@ class Attacker(Trainer):
         if round.number < self._first_round:
             return super().train(round, generator)
         log.info("round %d: planting the backdoor", round.number)
-        network, images = self.network, self.data
+        network, images = self.network, self.data.train
         recipe = read_recipe(round.config)
         broadcast = network.shared()
         self._attack.train(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from coward.io.pages import Table
+from coward.io.tables import Table
 from coward_lab.report.labels import labeller, order, side
 from coward_lab.report.runs import Row, grouped, setting
 

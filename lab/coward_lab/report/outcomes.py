@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from coward.io.pages import Table
+from coward.io.tables import Table
 from coward_lab.report.labels import side
 from coward_lab.report.runs import Row, grouped, setting
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from coward.io.csv import load_rows
-from coward.io.pages import Table
+from coward.io.tables import Table
 from coward_lab.report.labels import labeller, order, side
 from coward_lab.report.runs import Row, grouped, setting
 

@@ -56,6 +56,7 @@ SCALES: dict[str, dict[str, Any]] = {
 STUDIES = ("federation", "interplay")
 VARIETIES = ("none", "sizes-and-contrast", "habits")
 OPTION_TABLES = ("attack_options", "trigger_options", "defence_options")
+_FLAGS = (bool, bool | None)
 _WHOLE_NUMBERS = {
     "rounds": (1, 10**6),
     "attack_from": (1, 10**6),
@@ -133,9 +134,9 @@ class Experiment:
     def __post_init__(self) -> None:
         for item in fields(self):
             value = getattr(self, item.name)
-            if item.type in (str, str | None, bool, bool | None) and not isinstance(value, item.type):  # type: ignore[arg-type]
+            if item.type in (str, str | None, *_FLAGS) and not isinstance(value, item.type):  # type: ignore[arg-type]
                 raise InputError(
-                    f"{item.name} must be {'true or false' if isinstance(True, item.type) else 'text'}, not {value!r}"
+                    f"{item.name} must be {'true or false' if item.type in _FLAGS else 'text'}, not {value!r}"
                 )
             if item.name in _WHOLE_NUMBERS and value is not None:
                 check_number(item.name, value, *_WHOLE_NUMBERS[item.name], whole=True)

@@ -6,6 +6,7 @@ Status, report and export all say this in the same words. None of them ever call
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from coward.defence.registry import UNPROTECTED
 from coward.io.wording import name_some
@@ -33,6 +34,12 @@ class Advice:
         return f"{held}; to take them out: {self.command}" if self.command else f"{held}. {NO_WAY_BACK}"
 
 
+def command(verb: str, root: Path, site: str | None, *options: str) -> str:
+    """To be pasted into a shell. A name may begin as an option does."""
+    words = [*options, "--", site] if site and site.startswith("-") else [*filter(None, [site]), *options]
+    return shlex.join(["coward", verb, str(root), *words])
+
+
 def advise(folder: Folder, number: int | None = None) -> Advice | None:
     """On round `number`'s model, or the current one."""
     ledger = folder.ledger
@@ -52,17 +59,13 @@ def advise(folder: Folder, number: int | None = None) -> Advice | None:
         before = kept_before(folder, min(holding.first_round or 0 for holding in held.values()))
         current = number in (None, ledger.head().number)
 
-    def command(verb: str, *words: str) -> str:
-        escape = ["--"] if words[0].startswith("-") and verb != "rollback" else []
-        return shlex.join(["coward", verb, str(folder.root), *escape, *words])
-
     if current and all(summed.get(name) == holding.in_model for name, holding in held.items()):
-        steps = [command("withdraw", name) for name in held]
+        steps = [command("withdraw", folder.root, name) for name in held]
     elif before is None:
         steps = []
     else:
-        steps = [command("quarantine", name) for name in held if not sites[name].quarantined]
-        steps.append(command("rollback", "--round", str(before)))
+        steps = [command("quarantine", folder.root, name) for name in held if not sites[name].quarantined]
+        steps.append(command("rollback", folder.root, None, "--round", str(before)))
     return Advice(list(held), before, " && ".join(steps))
 
 

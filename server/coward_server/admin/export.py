@@ -2,11 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Collection
-from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
-from threading import Lock, Thread
 
 from coward.errors import CowardError, InputError
 from coward.io import atomic
@@ -37,7 +33,7 @@ def export(
         record = checkpoints.find(_number(folder, round))
         checkpoints.verify(record, guard=False)
         if round == "last" and not unhealed:
-            _check_healed(folder, record)
+            check_healed(folder, record)
         file.parent.mkdir(parents=True, exist_ok=True)
         if raw:
             digest, notes = (
@@ -91,7 +87,7 @@ def _check_target(folder: Folder, file: Path, *, raw: bool, adapter: bool) -> No
     return check_model_name(file)
 
 
-def _check_healed(folder: Folder, record: RoundRecord) -> None:
+def check_healed(folder: Folder, record: RoundRecord) -> None:
     if asked := folder.ledger.withdrawing():
         raise CowardError(f"{', '.join(sorted(asked))} is yet to be withdrawn; let the server do so, or add --unhealed")
     if record.healing:
@@ -120,7 +116,7 @@ def _write_clean(
     from coward.exported.model import load
     from coward_server.admin.cleaning import clean_state
 
-    spec, data = folder.task_spec(), data or _validation_data(folder)
+    spec, data = folder.task_spec(), data or validation_path(folder)
     state, note = clean_state(folder, record, data)
     with tempfile.TemporaryDirectory(prefix="coward-") as aside:
         whole = Path(aside) / "model.safetensors" if adapter else file
@@ -128,44 +124,12 @@ def _write_clean(
         if adapter:
             trained = layout_of(Checkpoints(folder).model_file(record.number))
             digest = write_adapter(file, spec, {name: state[name] for name in trained}, record.number)
-        if not data:
+        if not data or "local" in spec.details:
             return digest, [note]
         model = load(whole, spec.task, device=folder.settings().device)
     figures = model.evaluate(data, "validation")
     return digest, [f"On {figures['examples']} held-out examples: {describe_figures(figures)}.", note]
 
 
-def _validation_data(folder: Folder) -> Path | None:
+def validation_path(folder: Folder) -> Path | None:
     return folder.locate(path) if (path := folder.settings().validation_data) else None
-
-
-class FinalModel:
-    """Made when the first site asks for it. Used on the event loop alone."""
-
-    def __init__(self, folder: Folder, shared: Collection[str]) -> None:
-        self._folder, self._shared = folder, shared
-        self._made: tuple[int, Future[tuple[Path, str]]] | None = None
-        self._cleaning = Lock()
-
-    def file(self) -> "Future[tuple[Path, str]]":
-        """With its digest."""
-        head = self._folder.ledger.head()
-        if self._made is None or self._made[0] != head.number:
-            self._made = head.number, Future()
-            Thread(target=self._make, args=(self._made[1], head), name="final model", daemon=True).start()
-        return self._made[1]
-
-    def _make(self, result: "Future[tuple[Path, str]]", head: RoundRecord) -> None:
-        from coward.exported.files import write_model
-        from coward_server.admin.cleaning import clean_state
-
-        folder = self._folder
-        file = folder.open_round / "final.safetensors"
-        try:
-            _check_healed(folder, head)
-            with self._cleaning:
-                cleaned = clean_state(folder, head, _validation_data(folder))[0]
-            state = {name: item for name, item in cleaned.items() if name in self._shared}
-            result.set_result((file, write_model(file, replace(folder.task_spec(), details={}), state, head.number)))
-        except Exception as error:
-            result.set_exception(error)

@@ -8,6 +8,7 @@ from pathlib import Path
 from coward.errors import InputError, unknown
 from coward.io import atomic
 from coward_proto.invite import Invite
+from coward_server.admin.assurance import command
 from coward_server.config.settings import MAX_SITES
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
@@ -80,6 +81,11 @@ def release(folder: Folder, name: str, reason: str = "") -> bool:
         site = find(folder, name)
         if site.quarantined:
             folder.ledger.release(site.name, reason)
+        elif not site.trusted and (latest := folder.ledger.latest_verdict(site.name)) and latest.flagged:
+            raise InputError(
+                f"{site.name} is not in quarantine: the defence is leaving it out. `coward explain` says why, and "
+                f"`{command('trust', folder.root, site.name, '--reason', 'WHY')}` takes it back"
+            )
     return site.quarantined
 
 

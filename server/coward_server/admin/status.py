@@ -1,15 +1,27 @@
 """Where a federation stands, read from its folder. The server need not be running."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from coward.io.tables import Table
+from coward_proto import ALONE, MODELS, OWN, SHARED
 from coward_server.admin.assurance import Advice, advise, describe_protection
-from coward_server.admin.outlook import attention, learning, next_command
+from coward_server.admin.learning import LOOK_BACK, Figures, failure, learning, worse_than_guessing
+from coward_server.admin.outlook import attention, next_command
 from coward_server.config.in_force import running_settings
 from coward_server.rounds.best import find_best, last_round
-from coward_server.rounds.evaluations import Reported, summarise
+from coward_server.rounds.evaluations import Final, Reported, finals, summarise
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Holding
+from coward_server.survey import read_survey
+from coward_server.survey.finding import Finding
+
+_MEANINGS = {
+    ALONE: "Alone is what the site trained by itself.",
+    SHARED: "Shared is the final model, as it is exported.",
+    OWN: "Own is that, adapted to the site.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +45,8 @@ class SiteStatus:
     """Over the rounds that led to the current model, with any refusals in the round in progress."""
     held_out_loss: float | None
     reported: Reported | None
+    final: dict[str, Final]
+    """Once the rounds are over: the figures of `shared`, and under `compare` those of `alone` and `own`."""
 
     @property
     def standing(self) -> str:
@@ -83,8 +97,17 @@ class Status:
     waiting_settings: dict[str, str]
     """Those in the file that the running server has yet to take up, and when it will."""
     learning: str
+    failure: str | None
+    """Why the model is not fit for use, if its figures show that."""
+    backwards: list[str]
+    """The sites at which it does worse than guessing."""
+    findings: list[Finding]
+    """Of the survey."""
     attention: list[str] = field(default_factory=list)
     next: str = ""
+
+    def site(self, name: str) -> SiteStatus:
+        return next(site for site in self.sites if site.name == name)
 
 
 def read_status(folder: Folder) -> Status:
@@ -95,7 +118,7 @@ def read_status(folder: Folder) -> Status:
         connected, counts = set(live.get("connected", ())), ledger.outcome_counts()
         for name, count in live.get("refusals", {}).items():
             counts[name]["refused"] += count
-        reported, summed = summarise(ledger), ledger.withdrawable()
+        reported, summed, final = summarise(ledger), ledger.withdrawable(), finals(ledger)
         holdings = defaultdict(Holding, ledger.holdings())
         sites = [
             SiteStatus(
@@ -112,11 +135,16 @@ def read_status(folder: Folder) -> Status:
                 outcomes={outcome: counts[site.name][outcome] for outcome in OUTCOMES},
                 held_out_loss=own.loss if (own := reported.sites.get(site.name)) else None,
                 reported=own,
+                final=final.get(site.name, {}),
             )
             for site in ledger.sites().values()
         ]
         head, last = ledger.head(), ledger.last_round()
         rounds = last_round(ledger, settings)
+        is_settled = head.number and (last >= rounds or head.number > LOOK_BACK) and not head.healing
+        at_sites: Figures = {**reported.sites, **{site: item[SHARED] for site, item in final.items() if SHARED in item}}
+        fails = failure(ledger, at_sites) if is_settled else None
+        validated = head if head.number >= ledger.measured_since() else replace(head, accuracy=None, metrics={})
         status = Status(
             round=last,
             finished=last >= rounds,
@@ -137,17 +165,33 @@ def read_status(folder: Folder) -> Status:
             observe_only=settings.observe_only,
             watermark_strength=head.watermark_strength,
             planting_set=ledger.fact("planting_set"),
-            accuracy=head.accuracy,
+            accuracy=validated.accuracy,
             held_out_loss=reported.loss,
             recall=reported.recall,
             sites=sites,
             tune=settings.tune,
-            metrics=head.metrics,
+            metrics=validated.metrics,
             site_metrics=reported.metrics,
             best_round=find_best(folder).round,
             stopped_early=rounds <= last < settings.rounds,
             retrying=live.get("cause"),
             waiting_settings=waiting,
-            learning=learning(ledger),
+            learning=f"no: {fails}" if fails else learning(ledger),
+            failure=fails,
+            backwards=worse_than_guessing(at_sites) if is_settled else [],
+            findings=read_survey(folder).findings,
         )
     return replace(status, attention=attention(status), next=next_command(status, folder.root, settings))
+
+
+def final_table(sites: Sequence[SiteStatus]) -> Table | None:
+    if not (models := [model for model in MODELS if any(model in site.final for site in sites)]):
+        return None
+    rows = [
+        [site.name, f"{max(item.examples for item in site.final.values()):,}"]
+        + [site.final[model].brief if model in site.final else "-" for model in models]
+        for site in sites
+        if site.final
+    ]
+    title = "Accuracy on each site's held-out examples, with its 95% interval"
+    return Table(f"{title}. {' '.join(_MEANINGS[model] for model in models)}", ["site", "examples", *models], rows)

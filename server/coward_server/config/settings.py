@@ -24,7 +24,7 @@ GATHERING = ("rounds", "patience", "healing_rounds", "clients_per_round", "quoru
 """A running server takes these up even while it waits for sites."""
 LIVE = (
     *(*GATHERING, "deadline_seconds", "pace_seconds", "linger_seconds", "observe_only", "weighting", "max_examples"),
-    *("update_bits", "keep_checkpoints", "max_site_series", "training", "quarantine"),
+    *("update_bits", "keep_checkpoints", "max_site_series", "compare", "training", "quarantine"),
 )
 """And these as a round begins. The others wait for a restart."""
 _KEYWORDS = {"tls.ca": "public", "planting_data": GENERATED}
@@ -160,7 +160,9 @@ class Settings(_Table):
         default=20, ge=1, le=100_000_000, description="The last round's number. Raise it to extend a run."
     )
     patience: int = Field(default=0, ge=0, description="Stop after this many rounds with no new best. 0: never.")
-    clients_per_round: Count = Field(default=10, description="A round starts as soon as this many sites are connected.")
+    clients_per_round: Count = Field(
+        default=10, description="A round starts once this many sites are connected, or all that are invited."
+    )
     quorum: Count | None = Field(
         default=None, description="The fewest uploads in a round. Default: 2, or 1 for one site."
     )
@@ -182,6 +184,10 @@ class Settings(_Table):
         description="The share of honest updates that coward aims to flag. A lower one raises its thresholds.",
     )
     observe_only: bool = Field(default=False, description="Record verdicts, and aggregate flagged updates too.")
+    compare: bool = Field(
+        default=False,
+        description="At the end each site also trains alone, and reports that beside the shared model and its own.",
+    )
     healing_rounds: int = Field(
         default=DEFAULT_HEALING_ROUNDS,
         ge=0,

@@ -23,14 +23,18 @@ class Best:
 
 
 def find_best(folder: Folder) -> Best:
-    """Goes on from the last commit's. No round counts that is healing, or holds a withdrawn site's updates."""
+    """Goes on from the last commit's.
+
+    No round counts that is healing, holds a withdrawn site's updates, or was measured on other data than the latest.
+    """
     ledger, checkpoints = folder.ledger, Checkpoints(folder)
     with ledger.transaction(write=False):
         known, spoilt, last = _recorded(ledger), ledger.spoilt_rounds(), ledger.last_round()
+        first = max(1, ledger.measured_since())
 
         def counts(record: RoundRecord) -> bool:
             sound = not (record.undone or record.healing or any(record.number in span for span in spoilt))
-            return sound and record.number > 0 and checkpoints.model_file(record.number).exists()
+            return sound and record.number >= first and checkpoints.model_file(record.number).exists()
 
         best = None if known.round is None else ledger.round(known.round)
         after = known.seen - 1  # sites measure a round's model only in the next
@@ -74,9 +78,10 @@ def _is_better(ledger: Ledger, record: RoundRecord, best: RoundRecord | None) ->
 
 
 def _own_measure(record: RoundRecord) -> tuple[float, float] | None:
+    """Plain accuracy would favour a model that ignores a rare class."""
     if record.accuracy is None and "loss" not in record.metrics:
         return None
-    return record.accuracy or 0.0, -record.metrics.get("loss", 0.0)
+    return record.metrics.get("balanced_accuracy", record.accuracy or 0.0), -record.metrics.get("loss", 0.0)
 
 
 def most_sites_prefer(losses: Mapping[str, float], others: Mapping[str, float]) -> bool:

@@ -1,14 +1,19 @@
 """Where the connections meet the round driver: who is connected, and what each site should do now."""
 
+import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from coward_proto import HEARTBEAT_SECONDS
 from coward_proto import federation_pb2 as pb
 from coward_server.rounds.uploads import RoundUploads, Upload
+
+SILENCE_SECONDS = 3 * HEARTBEAT_SECONDS
 
 
 class ClientManager:
@@ -23,14 +28,21 @@ class ClientManager:
         self._seen: set[str] = set()
         self._told: set[str] = set()
         self._will_collect: set[str] = set()
-        self.collecting = 0
-        self.finished = False
+        self._collecting = Counter[str]()
+        self._heard: dict[str, float] = {}
+        """When each site that is at work on the final model last said so, on the monotonic clock."""
+        self.ending: pb.Ending | None = None
+        self._ended, self._present_at_end = 0.0, set[str]()
         self.doing = "starting"
         """What the driver is doing or waiting for, in words."""
         self.condition = "off"
         """The defence's state in the latest round."""
         self.trouble: dict[str, Any] = {}
         """If the open round has had to be tried again: the `cause`, and each site's `refusals`."""
+
+    @property
+    def finished(self) -> bool:
+        return self.ending is not None
 
     # For the connections.
 
@@ -105,14 +117,20 @@ class ClientManager:
     @contextmanager
     def collection_by(self, site: str) -> Iterator[None]:
         with self._changing():
-            self.collecting += 1
+            self._collecting[site] += 1
         try:
             yield
             self.note_intent(site, False)
             self.note_told(site)
         finally:
             with self._changing():
-                self.collecting -= 1
+                self._collecting[site] -= 1
+
+    def note_conclusion(self, site: str, *, more: bool) -> None:
+        with self._changing():
+            self._heard[site] = time.monotonic() if more else -math.inf
+            self._will_collect.discard(site)
+            self._told.add(site)
 
     def keep_only(self, admitted: set[str]) -> None:
         with self._changing():
@@ -129,6 +147,13 @@ class ClientManager:
         """The sites that have not heard that the federation is over, of `expected` and all that have connected."""
         with self._changed:
             return (self._seen | expected) - self._told
+
+    def concluding(self) -> set[str]:
+        """The sites that are about to take the final model, are taking it, or were lately heard to be at work on it."""
+        with self._changed:
+            heard = dict.fromkeys(self._present_at_end & self._will_collect, self._ended) | self._heard
+            recent = {site for site, when in heard.items() if time.monotonic() - when < SILENCE_SECONDS}
+            return recent | set(+self._collecting)
 
     def wait(self, until: Callable[[], object], seconds: float) -> bool:
         """Whether `until`, which is called under the lock, came true in time."""
@@ -153,12 +178,15 @@ class ClientManager:
 
     def reopen(self) -> None:
         with self._changed:
-            self.finished = False
+            self.ending = None
             self._told.clear()
+            self._heard.clear()
 
-    def finish(self) -> None:
+    def finish(self, ending: pb.Ending) -> None:
         with self._changed:
-            self.finished = True
+            if not self.finished:
+                self._ended, self._present_at_end = time.monotonic(), self.connected()
+            self.ending = ending
             self._wake(self.connected())
 
     def _open_to(self, site: str, broadcast: pb.BroadcastId) -> RoundUploads | None:

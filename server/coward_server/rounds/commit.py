@@ -49,7 +49,7 @@ class Committer:
         uploads = uploads or {}
         shares = {site: uploads[site].class_shares for site in result.aggregated}
         class_offsets = self._class_offsets(shares, result.withdrawn)
-        defence, metrics = inspector.defence, inspector.measure(with_mix(result.state, class_offsets))
+        defence, (metrics, recall) = inspector.defence, inspector.measure(with_mix(result.state, class_offsets))
         record = RoundRecord(
             number=number,
             parent=ledger.head().number,
@@ -60,6 +60,7 @@ class Committer:
             watermark_strength=defence.watermark_strength,
             accuracy=metrics.get("accuracy"),
             metrics=metrics,
+            recall=recall,
             base_sha256=inspector.base_sha256,
             version=version(),
             healing=defence.healing,

@@ -14,9 +14,11 @@ from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.commit import Committer
 from coward_server.rounds.inspector import Inspector
 from coward_server.rounds.remote import RemoteSites
+from coward_server.rounds.selection import CalledOff
 from coward_server.rounds.uploads import RoundUploads
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, RoundRecord, VerdictRecord
+from coward_server.survey import brief, read_survey
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class Driver:
         self._inspector = inspector
         self._clients = clients
         self._meter = meter
+        self._summaries: dict[str, str] = {}
 
     def run(self, scoring: Callable[[Defence], Scoring] = Scoring) -> None:
         """Until the last round is committed, and no withdrawal that the operator asked for is left to do."""
@@ -49,7 +52,13 @@ class Driver:
             if number <= self._clients.rounds:
                 self._clients.doing = f"round {number}: keeping the pace"
                 time.sleep(max(0.0, earliest - time.monotonic()))
-                earliest = self._round(number, scoring) + self._in_force.settings.pace_seconds
+                try:
+                    earliest = self._round(number, scoring) + self._in_force.settings.pace_seconds
+                except CalledOff:
+                    log.info("round %d is called off, as it is now past the last", number)
+                    self._clients.close()
+                    self._clients.trouble = {}
+                    self._folder.clear_spool()
             elif not self._committer.withdraw():
                 return
 
@@ -59,6 +68,7 @@ class Driver:
         sites = RemoteSites(self._folder, self._in_force, self._clients, inspector, number)
         settings, began = self._in_force.settings, time.monotonic()
         self._clients.rounds = max(number, self._committer.last_round())
+        self._report_survey()
 
         result = run_round(
             inspector.defence, inspector.state, sites, observe_only=settings.observe_only, scoring=scoring
@@ -72,6 +82,12 @@ class Driver:
         self._report(record, verdicts)
         self._folder.clear_spool()
         return began
+
+    def _report_survey(self) -> None:
+        if (summaries := self._ledger.summaries()) != self._summaries:
+            self._summaries = summaries
+            for line in brief(read_survey(self._folder).findings):
+                log.warning("survey: %s", line)
 
     def _report(self, record: RoundRecord, verdicts: list[VerdictRecord]) -> None:
         groups = {

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 
@@ -14,20 +15,23 @@ from coward.defence import Defence
 from coward.defence.registry import PLANTING
 from coward.defence.withdrawal import Contributions
 from coward.errors import InputError
-from coward.inputs.survey import survey
+from coward.inputs.inventory import inventory
 from coward.integrations.ray import connected
 from coward.integrations.ray_scoring import RayScorer
 from coward.rounds import Scoring
-from coward.states import State
+from coward.states import State, digest
 from coward.tasks import Task
 from coward.tasks.building import build_task
 from coward.training.evaluation import evaluate
 from coward_server.config.settings import Settings
 from coward_server.rounds.blueprint import Blueprint, planting_set
+from coward_server.rounds.evaluations import shares
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
 
 log = logging.getLogger(__name__)
+
+DIGESTED = 64
 
 
 class Inspector:
@@ -52,6 +56,7 @@ class Inspector:
             same_split = set(opened.keys()) == self.state.keys()
         self.base_sha256 = head.base_sha256 if same_split else checkpoints.store_base(self._base)
         self._validation = validation_data(folder, settings, task)
+        folder.ledger.note_validation(_digest(self._validation) if self._validation else None)
 
     @cached_property
     def defence(self) -> Defence:
@@ -78,13 +83,13 @@ class Inspector:
             log.info("inspecting on the Ray cluster at %s", address)
             yield RayScorer(ray, self._blueprint.build_on, gpus=self._settings.device != "cpu")
 
-    def measure(self, state: State) -> dict[str, float]:
-        """On `validation_data`, if there is any."""
+    def measure(self, state: State) -> tuple[dict[str, float], list[float | None]]:
+        """The metrics, and each class's recall, on `validation_data` if there is any."""
         if self._validation is None:
-            return {}
+            return {}, []
         self.network.load(state)
         found = evaluate(self.network, self._validation)
-        return found.metrics | ({"loss": found.loss} if math.isfinite(found.loss) else {})
+        return found.metrics | ({"loss": found.loss} if math.isfinite(found.loss) else {}), shares(found.recall)
 
     @cached_property
     def _blueprint(self) -> Blueprint:
@@ -107,8 +112,18 @@ def validation_data(folder: Folder, settings: Settings, task: Task) -> Examples 
         return None
     try:
         reading = task.read(folder.locate(settings.validation_data), split="validation")
-        for line in survey(reading, task.kind, task.classes):
+        for line in inventory(reading, task.kind, task.classes):
             log.info("validation_data: %s", line)
     except InputError as error:
         raise InputError(f"validation_data: {error}") from error
+    if "local" in task.spec.details:
+        log.info("validation_data measures no round, as the server's local layers never train; the sites' figures do")
+        return None
     return reading.examples
+
+
+def _digest(data: Examples) -> str:
+    """Of its labels, and of a sample of its inputs."""
+    inputs, labels = data.sample(DIGESTED, 0).batch()
+    parts = inputs if isinstance(inputs, dict) else {"inputs": inputs}
+    return digest(parts | {"labels": data.labels if data.has_classes else labels, "count": torch.tensor(len(data))})

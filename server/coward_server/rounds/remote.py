@@ -54,6 +54,7 @@ class RemoteSites:
         self._selection = Selection(folder.ledger, in_force, clients)
         self._opened = self._resume()
         self._first = set(self._opened.sites) if self._opened else self._selection.choose(number)
+        self._selection.check_due(number)
         in_force.refresh()
         self._settings = in_force.settings
         self._refused = Counter[str]()
@@ -106,6 +107,7 @@ class RemoteSites:
         """Until every site has answered, or the deadline. Scoring stops at the deadline too, so that it is kept."""
         collection, clients, end = self.collection, self._clients, math.inf
         while (left := min(end, collection.deadline) - time.monotonic()) > 0:
+            self._selection.check_due(self._number)
             quarantined = self._ledger.quarantined()
             with clients.locked():
                 if not collection.awaited:

@@ -8,12 +8,18 @@ from coward.io.wording import name_some
 from coward.training.sampling import choose_sites
 from coward_server.config.in_force import InForce
 from coward_server.config.settings import GATHERING
+from coward_server.rounds.best import last_round
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.storage.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
 REMINDER_SECONDS = 60
+INVITING_SECONDS = 5  # since the latest invite, in which the operator may be making the next
+
+
+class CalledOff(Exception):
+    """The operator has changed the settings, and the round that is waiting is now past the last."""
 
 
 class Selection:
@@ -28,27 +34,31 @@ class Selection:
     ) -> set[str]:
         """The sites to ask, beside those in `have`, whose uploads the round already holds, and none that is `resting`.
 
-        Waits for `clients_per_round`, or for a quorum once `gather_seconds` have passed.
+        Waits for `clients_per_round`. A quorum will do once all who are invited are there, or after `gather_seconds`.
         """
         clients, start = self._clients, time.monotonic()
         while True:
-            self._in_force.refresh(GATHERING)
+            self.check_due(number)
             settings, passed_over = self._in_force.settings, {*have, *resting()}
             wanted = settings.clients_per_round - len(have)
-            clients.wait(
-                lambda: len(clients.connected() - passed_over) >= wanted,  # noqa: B023 - it is called at once
-                min(0.25, settings.gather_seconds or 0.05),
-            )
             admitted = self._ledger.admitted()
-            ready = (clients.connected() & admitted) - passed_over
-            gathered = time.monotonic() - start >= settings.gather_seconds
+            ready = ((connected := clients.connected()) & admitted) - passed_over
+            is_everyone = admitted <= ready | passed_over and self._ledger.seconds_since_invite() > INVITING_SECONDS
+            gathered = is_everyone or time.monotonic() - start >= settings.gather_seconds
             if len(ready) >= wanted or (gathered and len(ready) + len(have) >= settings.needed):
                 return choose_sites(ready, wanted, seed=settings.seed, number=number, attempt=attempt)
             self._explain(number, ready | set(have), admitted, gathered, passed_over - set(have))
+            clients.wait(lambda: clients.connected() != connected, 0.25)
+
+    def check_due(self, number: int) -> None:
+        """Takes up the settings that apply at once. Raises `CalledOff`."""
+        if self._in_force.refresh(GATHERING) and number > last_round(self._ledger, self._in_force.settings):
+            raise CalledOff
 
     def _explain(self, number: int, present: set[str], admitted: set[str], gathered: bool, resting: set[str]) -> None:
         settings = self._in_force.settings
-        goal = f"a quorum of {settings.needed}" if gathered else f"{settings.clients_per_round} sites"
+        expected = max(settings.needed, min(settings.clients_per_round, len(admitted)))
+        goal = f"a quorum of {settings.needed}" if gathered else f"{expected} sites"
         text = f"round {number}: waiting for {goal}, with {len(present)} here"
         if absent := admitted - present - resting:
             text += f"; absent: {name_some(absent)}"
@@ -57,7 +67,7 @@ class Selection:
         elif len(admitted) < settings.needed:
             text += "; admit more with `coward invite`"
         elif not absent:
-            text += f"; starting within {settings.gather_seconds:g} s (lower clients_per_round to skip this wait)"
+            text = f"round {number}: all {len(present)} sites are here; starting unless another is invited just now"
         self._clients.doing = text
         said, when = self._said
         if time.monotonic() - when >= (REMINDER_SECONDS if text == said else 2):

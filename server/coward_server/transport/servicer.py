@@ -8,20 +8,22 @@ from pathlib import Path
 
 import grpc
 
+from coward.errors import InputError
 from coward.states import MalformedState
 from coward.states.storage import check_upload, expand_upload
-from coward_proto import HEARTBEAT_SECONDS, PROTOCOL_VERSION
+from coward_proto import HEARTBEAT_SECONDS, MODELS, PROTOCOL_VERSION
 from coward_proto import federation_pb2 as pb
 from coward_proto.federation_pb2_grpc import FederationServicer
 from coward_proto.tensors import CHUNK_BYTES, MalformedStream, compact_layout, layout_from_wire
-from coward_server.admin.export import FinalModel
 from coward_server.metrics import Meter
 from coward_server.rounds import class_mix, evaluations
 from coward_server.rounds.client_manager import ClientManager
 from coward_server.rounds.uploads import Upload
 from coward_server.storage.folder import Folder
+from coward_server.survey.summaries import checked_summary
 from coward_server.transport.auth import Authenticator, Context
 from coward_server.transport.description import Offer
+from coward_server.transport.final_model import FinalModel
 from coward_server.transport.receiving import Incoming, Receiver
 
 log = logging.getLogger(__name__)
@@ -38,7 +40,7 @@ class Servicer(FederationServicer):
         self._auth = auth
         self._clients = clients
         self._meter = meter
-        self._spool = folder.spool
+        self._spool, self._ledger, self._spec = folder.spool, folder.ledger, folder.task_spec()
         self._receiver = Receiver(folder.spool)
         self._final = FinalModel(folder, self._layout.keys())
         self._sending = 0
@@ -50,7 +52,7 @@ class Servicer(FederationServicer):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{spoken}; ask the operator to upgrade Coward")
         if not request.holds_base:
             await context.abort(*_TOO_OLD)
-        description = pb.Description(site=site, finished=self._clients.finished)
+        description = pb.Description(site=site, finished=(ending := self._clients.ending) is not None, ending=ending)
         description.MergeFrom(self._offer.description)
         self._clients.note_intent(site, request.will_collect)
         if description.finished:
@@ -91,7 +93,7 @@ class Servicer(FederationServicer):
             if not self._clients.finished:
                 await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "the last round is not over")
             with self._clients.collection_by(site):
-                made, waited = self._final.file(), 0
+                made, waited = self._final.file(first=request.first), 0
                 while not made.done():
                     await asyncio.sleep(0.1)
                     if (waited := waited + 1) % 100 == 0:  # keeps proxies from cutting the stream
@@ -103,6 +105,27 @@ class Servicer(FederationServicer):
                     )
                 file, digest = made.result()
                 await self._send(file, request.offset if request.digest == digest else 0, context, digest)
+
+    async def Conclude(self, request: pb.Conclusion, context: Context) -> pb.Noted:
+        site, _ = await self._auth.identify(context)
+        if (ending := self._clients.ending) and ending.round == request.round:
+            classes, given = self._offer.description.classes, request.models
+            found = {
+                name: evaluations.checked(site, ending.round, given[name], classes) for name in MODELS if name in given
+            }
+            if sound := {name: item for name, item in found.items() if item and item.examples}:
+                await asyncio.to_thread(self._ledger.add_conclusion, sound)
+            self._clients.note_conclusion(site, more=request.more)
+        return pb.Noted()
+
+    async def Share(self, request: pb.DataSummary, context: Context) -> pb.Noted:
+        async with self._auth.stream("share", context) as site:
+            try:
+                content = await asyncio.to_thread(checked_summary, request.json, self._spec)
+            except InputError as error:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            await asyncio.to_thread(self._ledger.set_summary, site, content)
+            return pb.Noted()
 
     async def Progress(self, request: pb.UploadStart, context: Context) -> pb.Rehearsal:
         site, _ = await self._auth.identify(context)
@@ -140,7 +163,9 @@ class Servicer(FederationServicer):
                 raise
             count = start.num_examples if start.HasField("num_examples") else None
             classes = self._offer.description.classes
-            evaluation, shares = evaluations.checked(site, start, classes), class_mix.checked(start, len(classes))
+            measured = start.HasField("evaluation")
+            evaluation = evaluations.checked(site, broadcast.round, start.evaluation, classes) if measured else None
+            shares = class_mix.checked(start, len(classes))
             return self._clients.deliver(site, broadcast, Upload(incoming.file, count, evaluation, shares))
 
     async def Rehearse(self, chunks: AsyncIterator[pb.Chunk], context: Context) -> pb.Rehearsal:

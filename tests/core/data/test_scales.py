@@ -9,7 +9,7 @@ from coward import InputError
 from coward.data.examples import Stored
 from coward.data.pictures import Format
 from coward.inputs.images import Images
-from coward.inputs.survey import survey
+from coward.inputs.inventory import inventory
 
 RAMP, CLASSES = np.arange(256).reshape(16, 16), ["a", "b"]
 
@@ -22,7 +22,7 @@ def put(file, pixels, **options):
 def read(path, pixel_range=None, **options):
     kind = Images(Format((1, 16, 16), pixel_range=pixel_range))
     reading = kind.read(path, CLASSES, **options)
-    return *reading.examples.batch(), "\n".join(survey(reading, kind, CLASSES))
+    return *reading.examples.batch(), "\n".join(inventory(reading, kind, CLASSES))
 
 
 @pytest.mark.parametrize(

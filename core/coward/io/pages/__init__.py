@@ -1,22 +1,10 @@
-"""Self-contained HTML pages, and the tables in them. A template extends `base.html`, and every value is escaped."""
+"""Self-contained HTML pages. A template extends `base.html`, and every value is escaped."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
 from coward.io import atomic
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-
-    def markdown(self) -> str:
-        lines = [self.headings, ["---"] * len(self.headings), *self.rows]
-        return f"**{self.title}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def write_page(file: Path, template: Path, **values: object) -> None:

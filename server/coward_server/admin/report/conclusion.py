@@ -1,14 +1,14 @@
 """The report's first screen: which model this is, how it does, what protected it, and what was not checked."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coward.defence.registry import UNPROTECTED
-from coward.io.pages import Table
-from coward.io.wording import describe_figures, name_some
+from coward.io.tables import Table
+from coward.io.wording import counted, describe_figures, name_some
 from coward_server.admin.status import SiteStatus, Status
 from coward_server.storage.ledger import Ledger
 from coward_server.storage.ledger.records import Event
+from coward_server.survey.finding import LABELS
 
 SITES_SHOWN, WITHDRAWALS_SHOWN = 8, 5
 
@@ -31,7 +31,7 @@ def conclude(ledger: Ledger, status: Status, events: list[Event]) -> Conclusion:
     head = ledger.round(status.model_round)
     made = [event.detail for event in events if event.action == "export"]
     withdrawn = {site for _, site, _ in ledger.withdrawals()}
-    taken = [_withdrawal(ledger, events, *item) for item in ledger.withdrawals()[-WITHDRAWALS_SHOWN:]]
+    taken = [_withdrawal(events, *item) for item in ledger.withdrawals()[-WITHDRAWALS_SHOWN:]]
     taken += [
         f"{site}, in a round that was undone. This model holds its earlier updates again."
         for site in dict.fromkeys(event.site for event in events if event.action == "withdrawn")
@@ -52,18 +52,13 @@ def conclude(ledger: Ledger, status: Status, events: list[Event]) -> Conclusion:
         ],
         describe_figures(status.metrics or {"accuracy": status.accuracy}),
         Table(
-            f"At each site{more}",
+            f"The latest round at each site, on its held-out data and with its own class mix{more}",
             ["site", "standing", "updates in the model", "held-out loss", "accuracy", "lowest recall", "measured on"],
             [_site(site) for site in sites[:SITES_SHOWN]],
         ),
         taken,
         _unchecked(status),
     )
-
-
-def class_name(classes: Sequence[str], number: int) -> str:
-    """A task of the user's own may have more outputs than it names."""
-    return classes[number] if number < len(classes) else str(number)
 
 
 def _verdict(status: Status, withdrawn: set[str], unprotected: int) -> tuple[str, bool]:
@@ -74,6 +69,13 @@ def _verdict(status: Status, withdrawn: set[str], unprotected: int) -> tuple[str
         return f"Do not use this model: it holds updates of {name_some(status.advice.sites)}, now in doubt.", True
     if status.healing:
         return f"This model is not ready: it needs {status.healing} more rounds to heal from a withdrawal.", True
+    if status.failure:
+        return f"This model is not fit for use: {status.failure}.", True
+    if suspect := {*status.backwards, *(item.site for item in status.findings if item.kind == LABELS)}:
+        return (
+            f"Check the labels of {name_some(suspect)} before you use this model: they seem to run the other way.",
+            True,
+        )
     if why := status.signals.get(UNPROTECTED):
         return f"This model is unprotected against a site that poisons its data, as {why}.", True
     if unprotected:
@@ -82,22 +84,22 @@ def _verdict(status: Status, withdrawn: set[str], unprotected: int) -> tuple[str
         went_in = "updates went in that were flagged or were not inspected"
         return f"In {unprotected} of this model's rounds, {went_in}.{cause}", True
     if withdrawn:
-        return f"Updates of {name_some(withdrawn)} were taken out, and the model has healed.", False
+        return (
+            f"Updates of {name_some(withdrawn)} were taken out, and the others have trained the model on since.",
+            False,
+        )
     left_out = f" {flags} flagged {'update was' if flags == 1 else 'updates were'} left out." * bool(flags)
     return f"Every update in this model passed inspection, and no site was withdrawn.{left_out}", False
 
 
-def _withdrawal(ledger: Ledger, events: list[Event], number: int, site: str, count: int) -> str:
-    verdict = next(iter(ledger.verdicts(client=site, round=number)), None)
+def _withdrawal(events: list[Event], number: int, site: str, count: int) -> str:
     asked = [event for event in events if (event.action, event.site) == ("withdraw", site) and event.round <= number]
     done = (event.detail for event in events if (event.action, event.site, event.round) == ("withdrawn", site, number))
     if asked and next(done, "").endswith("operator"):
         why = f"The operator asked for it: {asked[-1].detail}"
     else:
-        why = f"The defence singled it out: {verdict.reason}" if verdict else "The defence singled it out"
-        if verdict and verdict.suspected_class is not None:
-            why += f"; it pushed towards the class {class_name(ledger.task_spec().classes, verdict.suspected_class)}"
-    return f"{site}, {count} update{'s' * (count != 1)}, in round {number}. {why}."
+        why = "Its updates looked unlike the others', which unusual data can cause too. See below"
+    return f"{site}, {counted(count, 'update')}, in round {number}. {why}."
 
 
 def _site(site: SiteStatus) -> list[str]:

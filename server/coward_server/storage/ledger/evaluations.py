@@ -1,7 +1,7 @@
-"""What the sites say of the model, on their held-out data. It is their word, and no verdict rests on it."""
+"""What the sites say of their data, and of the model on it. It is their word, and no verdict rests on it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from coward_server.storage.ledger.database import Database
 from coward_server.storage.ledger.records import EvaluationRecord
@@ -42,3 +42,31 @@ class EvaluationLedger(Database):
             "SELECT round, loss FROM evaluations WHERE loss NOT NULL AND round BETWEEN ? AND ? ORDER BY round"
         )
         return [(number, loss) for number, loss in rows]
+
+    def add_conclusion(self, models: Mapping[str, EvaluationRecord]) -> None:
+        with self.transaction():
+            for model, item in models.items():
+                figures = item.loss, json.dumps(item.recall), json.dumps(item.metrics), item.examples
+                self.change(
+                    "REPLACE INTO conclusions VALUES (?, ?, ?, ?, ?, ?, ?)", item.client, model, item.round, *figures
+                )
+
+    def conclusions(self) -> dict[str, dict[str, EvaluationRecord]]:
+        """By site and then by model, for the current round."""
+        found: dict[str, dict[str, EvaluationRecord]] = {}
+        for client, model, number, loss, recall, metrics, examples in self.query(
+            "SELECT * FROM conclusions WHERE round = ? ORDER BY client", self.fact("head")
+        ):
+            record = EvaluationRecord(number, client, loss, json.loads(recall), json.loads(metrics), examples)
+            found.setdefault(client, {})[model] = record
+        return found
+
+    def set_summary(self, site: str, content: str) -> None:
+        self.change("REPLACE INTO summaries VALUES (?, ?)", site, content)
+
+    def summaries(self) -> dict[str, str]:
+        """Of the sites that are admitted, as JSON."""
+        rows = self.query(
+            "SELECT * FROM summaries WHERE client IN (SELECT site FROM tokens WHERE live) ORDER BY client"
+        )
+        return dict(map(tuple, rows))

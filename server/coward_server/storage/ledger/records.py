@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from coward.leaning import Leaning
+
 OUTCOMES = ("accepted", "flagged", "quarantined", "refused", "missing", "empty")
 
 
@@ -35,6 +37,7 @@ class RoundRecord:
     metrics: dict[str, float] = field(default_factory=dict)
     version: str | None = None
     class_offsets: dict[str, list[float]] = field(default_factory=dict)
+    recall: list[float | None] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,7 @@ class VerdictRecord:
     calibrated: bool | None = None
     withdrawn: bool = False
     undone: bool = False
+    leaning: Leaning | None = None
 
     @property
     def explained(self) -> str:
@@ -67,6 +71,8 @@ class EvaluationRecord:
     recall: list[float | None]
     """For each class, or for none."""
     metrics: dict[str, float] = field(default_factory=dict)
+    examples: int = 0
+    """0 if the site has not said."""
 
 
 @dataclass(frozen=True, kw_only=True)

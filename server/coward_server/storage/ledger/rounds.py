@@ -4,8 +4,9 @@ import json
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
+from coward.leaning import Leaning
 from coward_server.storage.ledger.database import Database
 from coward_server.storage.ledger.records import OpenRound, RoundRecord, VerdictRecord
 
@@ -13,7 +14,7 @@ LINE = """WITH RECURSIVE line(number) AS (
     SELECT ? UNION ALL SELECT parent FROM rounds JOIN line USING (number) WHERE parent NOT NULL
 )"""
 """The rounds that led to the one given."""
-_AS_JSON = ("protection", "metrics", "class_offsets")
+_AS_JSON = ("protection", "metrics", "class_offsets", "recall")
 _VERDICTS = """SELECT verdicts.*, undone, updates NOT NULL AS withdrawn
     FROM verdicts JOIN rounds ON number = round LEFT JOIN withdrawals USING (client, round)"""
 
@@ -42,11 +43,8 @@ class RoundLedger(Database):
             connection.execute(f"INSERT INTO rounds ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
             connection.executemany(
                 "INSERT INTO verdicts VALUES (:round, :client, :outcome, :reason, :flagged, :aggregated, :scores, "
-                ":thresholds, :suspected_class, :calibrated)",
-                (
-                    vars(verdict) | {"scores": json.dumps(verdict.scores), "thresholds": json.dumps(verdict.thresholds)}
-                    for verdict in verdicts
-                ),
+                ":thresholds, :suspected_class, :calibrated, :leaning)",
+                map(_verdict_row, verdicts),
             )
             self.set_fact("head", record.number)
             self.set_open_round(None)
@@ -78,6 +76,19 @@ class RoundLedger(Database):
             number,
         )
         return {defence: bool(count) for defence, count in rows}
+
+    def measured_since(self) -> int:
+        """The first round whose figures are on today's `validation_data`."""
+        return int((self.fact("validation") or {}).get("since", 0))
+
+    def note_validation(self, digest: str | None) -> None:
+        """Figures on other data cannot be compared, so with those the best round starts afresh."""
+        with self.transaction():
+            known = self.fact("validation") or {}
+            if known.get("digest", digest) != digest:
+                known["since"] = self.last_round() + 1
+                self.set_fact("best", None)
+            self.set_fact("validation", known | {"digest": digest})
 
     def unprotected_rounds(self) -> int:
         """How many that led to the current model took an update that was flagged, or that no defence inspected."""
@@ -118,9 +129,16 @@ def _round(row: sqlite3.Row) -> RoundRecord:
     return RoundRecord(**values)
 
 
+def _verdict_row(verdict: VerdictRecord) -> dict[str, object]:
+    leaning = verdict.leaning and json.dumps(astuple(verdict.leaning))
+    scores = {"scores": json.dumps(verdict.scores), "thresholds": json.dumps(verdict.thresholds)}
+    return vars(verdict) | scores | {"leaning": leaning}
+
+
 def _verdict(row: sqlite3.Row) -> VerdictRecord:
     values = dict(row)
     values |= {name: json.loads(row[name]) for name in ("scores", "thresholds")}
+    values["leaning"] = row["leaning"] and Leaning(*json.loads(row["leaning"]))
     values |= {
         name: bool(row[name])
         for name in ("flagged", "aggregated", "calibrated", "undone", "withdrawn")

@@ -1,8 +1,8 @@
 -- The ledger. Its user_version is the format version of the whole folder. Times are UTC, in ISO 8601.
-PRAGMA user_version = 4;
+PRAGMA user_version = 5;
 
 -- JSON values: subject, details_sha256, fixed, head, settings, in_force, planting_set, activity, open_round, best,
--- sums and sums_from.
+-- validation, sums and sums_from.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE sites (
@@ -41,7 +41,8 @@ CREATE TABLE rounds (
     base_sha256 TEXT,  -- of the frozen tensors, which the round's own file then leaves out
     metrics TEXT NOT NULL DEFAULT '{}',  -- on validation_data
     version TEXT,  -- of Coward
-    class_offsets TEXT NOT NULL DEFAULT '{}'  -- the federation's class mix, which an export adds to the head's bias
+    class_offsets TEXT NOT NULL DEFAULT '{}',  -- the federation's class mix, which an export adds to the head's bias
+    recall TEXT NOT NULL DEFAULT '[]'  -- on validation_data
 );
 
 CREATE TABLE verdicts (
@@ -55,6 +56,7 @@ CREATE TABLE verdicts (
     thresholds TEXT NOT NULL,
     suspected_class INTEGER,
     calibrated INTEGER,
+    leaning TEXT,
     PRIMARY KEY (round, client)
 );
 CREATE INDEX verdicts_by_client ON verdicts (client, round, outcome, flagged);
@@ -93,6 +95,20 @@ CREATE TABLE evaluations (
     PRIMARY KEY (client, round)
 );
 CREATE INDEX evaluations_by_round ON evaluations (round);
+
+-- How the final model does at each site, beside the site's own and the one that it trained alone.
+CREATE TABLE conclusions (
+    client TEXT NOT NULL REFERENCES sites,
+    model TEXT NOT NULL,
+    round INTEGER NOT NULL REFERENCES rounds,
+    loss REAL,
+    recall TEXT NOT NULL,
+    metrics TEXT NOT NULL,
+    examples INTEGER NOT NULL,
+    PRIMARY KEY (round, client, model)
+);
+
+CREATE TABLE summaries (client TEXT PRIMARY KEY REFERENCES sites, content TEXT NOT NULL);
 
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,

@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import math
+import time
 from collections.abc import Mapping
+from datetime import datetime
 
 from coward_server.storage.ledger.database import Database, now
 from coward_server.storage.ledger.records import SiteRecord
@@ -35,6 +38,10 @@ class SiteLedger(Database):
 
     def admitted(self) -> set[str]:
         return {row[0] for row in self.query("SELECT site FROM tokens WHERE live")}
+
+    def seconds_since_invite(self) -> float:
+        latest = self.query("SELECT max(time) FROM events WHERE action = 'invite'")[0][0]
+        return abs(time.time() - datetime.fromisoformat(latest).timestamp()) if latest else math.inf
 
     def quarantined(self) -> set[str]:
         return {row[0] for row in self.query("SELECT name FROM sites WHERE quarantined")}

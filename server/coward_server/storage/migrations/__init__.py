@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 from coward.errors import InputError
 from coward_server.storage.ledger import Ledger
+from coward_server.storage.migrations.studies import add_studies
 from coward_server.storage.migrations.tallies import add_tallies
 from coward_server.storage.migrations.trust import add_trust
 from coward_server.storage.migrations.withdrawals import add_withdrawals
 
-MIGRATIONS: dict[int, Callable[[Ledger], None]] = {2: add_withdrawals, 3: add_tallies, 4: add_trust}
+MIGRATIONS: dict[int, Callable[[Ledger], None]] = {2: add_withdrawals, 3: add_tallies, 4: add_trust, 5: add_studies}
 """By the format that each one makes, from the one before it."""
 FORMAT_VERSION = max(MIGRATIONS)
 

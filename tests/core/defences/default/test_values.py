@@ -3,10 +3,11 @@
 import pytest
 import torch
 
+from coward.columns import Column
 from coward.data import Examples
 from coward.defence import Defence
 from coward.defence.registry import build_method
-from coward.inputs.tables import Column, Table
+from coward.inputs.tables import Table
 from coward.network import Network
 from coward.recipe import Recipe
 from coward.tasks.models.table import TableNetwork

@@ -1,0 +1,38 @@
+"""Setting a share of a site's data aside, where it has no held-out part."""
+
+import hashlib
+from collections import Counter
+from pathlib import Path
+
+import torch
+
+from coward.data.examples import Examples, Reading
+from coward.errors import InputError
+
+
+def hold_out(reading: Reading, share: float) -> tuple[Examples, Examples]:
+    """The part to train on, and this `share` of each class.
+
+    A row's content decides, or an image's file name. So the same ones are held out each time, in any order of the
+    rows, and nearly the same once more have been added.
+    """
+    data, repeats, draws = reading.examples, Counter[bytes](), []
+    in_memory = torch.is_tensor(data.inputs)
+    keys = (row.tobytes() for row in data.inputs.numpy()) if in_memory else map(_file_name, reading.names)
+    for key in keys:
+        repeats[key] += 1
+        draws.append(int.from_bytes(hashlib.sha256(key + b"%d" % repeats[key]).digest()[:7]))
+    order = torch.tensor(draws).argsort()
+    if data.has_classes:
+        order = order[data.labels[order].argsort(stable=True)]
+    counts = data.labels.unique(return_counts=True)[1].tolist() if data.has_classes else [len(data)]
+    held = torch.zeros(len(data), dtype=torch.bool)
+    for rows in order.split(counts):
+        held[rows[: min(len(rows) - 1, round(share * len(rows)))]] = True
+    if not held.any():
+        raise InputError(f"--hold-out {share:g} of {len(data)} examples sets none aside; give a larger share")
+    return data[(~held).nonzero()[:, 0]], data[held.nonzero()[:, 0]]
+
+
+def _file_name(name: str) -> bytes:
+    return Path(name).name.encode(errors="surrogateescape")
