@@ -64,11 +64,12 @@ COMMANDS = {
     "check": "--task --data --set",
     "demo": "--defence --seed --out",
     "events": "--json",
+    "explain": "--json",
     "export": "--round --raw --data --unhealed --adapter",
     "init": "--task --set",
     "invite": "--out --replace",
     "join": "--data --task --save --no-evaluate --shard --seed --threads --check --retry-seconds --heartbeat-file "
-    "--max-epochs --max-memory-gb --workers --stay",
+    "--max-epochs --max-memory-gb --workers --stay --save-own --hold-out --share-statistics",
     "predict": "--csv --json --task",
     "evaluate": "--data --json --task",
     "list": "",
@@ -82,6 +83,7 @@ COMMANDS = {
     "set": "",
     "simulate": "--out --set --only --ray --workers",
     "status": "--json",
+    "survey": "--json",
     "trust": "--reason",
     "verdicts": "--site --round --json --csv",
     "withdraw": "--reason",
@@ -92,8 +94,8 @@ SETTINGS = {
         gather_seconds deadline_seconds pace_seconds linger_seconds defence false_positive_budget observe_only
         server_step weighting max_examples device update_bits ray_address seed validation_data planting_data
         keep_checkpoints max_site_series defence_options healing_rounds contribution_gb tune local_layers sample label
-        max_tokens pixel_range patience""",
-    "training": f"{RECIPE} extra head_factor proximal class_weights class_prior",
+        max_tokens pixel_range patience compare""",
+    "training": f"{RECIPE} extra head_factor proximal class_weights class_prior fewest_batches",
     "quarantine": "flags rounds",
     "tls": "certificate private_key ca client_certificates",
     "paper": "images watermark_share label rate passes regularisation threshold trigger shift warp_strength",
@@ -103,7 +105,7 @@ EXPERIMENT_KEYS = {
         clients clients_per_round alpha variety seed planting_data update_bits probe study first_trigger first_target
         published device threads scale images test_images warm_epochs warm_rounds server_step defence_options
         warm_optimiser attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens
-        sites first_attacker""",
+        sites first_attacker compare""",
     "training": RECIPE,
     "attacker": "images epochs batch_size poisoned_share rate decay",
 }
@@ -117,7 +119,8 @@ METRICS = """round rounds finished clients_connected clients_admitted quorum def
     client_connected client_quarantined client_score client_threshold round_phase_seconds transfer_bytes
     progress_timestamp_seconds round_allowance_seconds certificate_expiry_timestamp_seconds clients_unreported
     client_withdrawn healing_rounds model_balanced_accuracy model_auc round_retrying client_lowest_recall client_metric
-    client_scored client_in_model client_trusted"""
+    client_scored client_in_model client_trusted client_final_accuracy client_final_accuracy_bound
+    client_final_loss"""
 
 
 @pytest.mark.parametrize("module", IMPORTS)

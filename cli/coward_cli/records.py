@@ -72,7 +72,7 @@ def _summary(found: "Status") -> dict[str, str | list[str] | None]:
     rolled_back = f"after a rollback, the model is that of round {found.model_round}" * (
         found.model_round != found.round
     )
-    at_sites = describe_figures(found.site_metrics | {"loss": found.held_out_loss})
+    at_sites = describe_figures(found.site_metrics or {"loss": found.held_out_loss})
     measured = describe_figures(found.metrics or {"accuracy": found.accuracy})
     return {
         "Task": found.task

@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from coward_server.admin import sites as site_admin
+from coward_server.storage.ledger.records import EvaluationRecord
 from rig import ROOT, program, programs, until
 from rig.federation import nudge, poison
 
@@ -51,6 +52,8 @@ def test_every_panel_has_data_and_only_the_attacker_raises_an_alert(federation, 
     assert until(lambda: ("CowardSiteFlaggedRepeatedly", "x") in (found := firing()) and found) <= expected
     rig.ledger.ask_to_withdraw("a", "for the alert")
     until(lambda: ("CowardSiteWithdrawn", "a") in firing())
+    for number in range(rig.ledger.last_round(), 1001):  # as if each of the rounds to come were the last
+        rig.ledger.add_conclusion({"own": EvaluationRecord(number, "x", 1, [], {"accuracy": 0.5}, 10)})
     for panel in DASHBOARD["panels"]:
         for target in panel.get("targets", []):
             expression = target["expr"].replace("$site", ".+").replace("$__rate_interval", "1m")

@@ -2,7 +2,8 @@
 
 A page holds the tables of a CSV file from `coward report` between `<!-- results: PATH -->` and `<!-- end -->`.
 In place of `results`, `summary`, `attacks` and `ablation` set each defended run beside its undefended twin, and `paper`
-sets each run beside the published one. `KEY=VALUE` after `PATH` keeps the rows that have that. Both may be patterns.
+sets each run beside the published one. `gains`, `pooled` and `accuracies` are for real sites with no attacker.
+`KEY=VALUE` after `PATH` keeps the rows that have that. Both may be patterns.
 """
 
 import re
@@ -11,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from coward.io.csv import load_rows
-from coward_lab.report import outcomes
+from coward_lab.report import gains, outcomes
 from coward_lab.report.tables import beside_the_paper, scoreboards
 
 _TABLES = {
@@ -20,6 +21,9 @@ _TABLES = {
     "attacks": outcomes.by_attack,
     "ablation": outcomes.ablation,
     "paper": beside_the_paper,
+    "gains": gains.gains,
+    "pooled": gains.beside_pooled,
+    "accuracies": gains.accuracies,
 }
 _BLOCK = re.compile(
     r"(<!-- (?P<kind>\w+): (?P<file>\S+)(?: (?P<key>\S+)=(?P<value>\S+))? -->\n).*?<!-- end -->", re.DOTALL

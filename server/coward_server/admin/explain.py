@@ -139,7 +139,7 @@ def _commands(folder: Folder, status: Status, site: SiteStatus, was_flagged: boo
         yield "To end its quarantine", command("release", root, name)
     if (site.flagged or site.withdrawn) and not site.trusted:
         yield "If its data are only unusual", command("trust", root, name, "--reason", "WHY")
-    if site.in_model and (was_flagged or site.name in status.backwards):
+    if site.in_model and (was_flagged or site.name in status.mislabelled):
         yield "If its data are wrong", command("withdraw", root, name, "--reason", "WHY")
 
 

@@ -33,7 +33,10 @@ def learning(ledger: Ledger) -> str:
         if not latest:
             return "not known: set validation_data, or give the sites a held-out part"
         both = latest.keys() & earlier.keys()
-        what, after = "the sites' median held-out loss", median(latest[site] for site in both or latest)
+        what, after = (
+            "the median held-out loss of the sites that were accepted",
+            median(latest[site] for site in both or latest),
+        )
         before = median(earlier[site] for site in both) if both else None
     shown = "{:.1%}".format if "accuracy" in what else "{:.3f}".format
     if before is None or then.number == now.number:

@@ -15,7 +15,7 @@ from coward_server.rounds.evaluations import Final, Reported, finals, summarise
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Holding
 from coward_server.survey import read_survey
-from coward_server.survey.finding import Finding
+from coward_server.survey.finding import LABELS, Finding
 
 _MEANINGS = {
     ALONE: "Alone is what the site trained by itself.",
@@ -105,6 +105,11 @@ class Status:
     """Of the survey."""
     attention: list[str] = field(default_factory=list)
     next: str = ""
+
+    @property
+    def mislabelled(self) -> set[str]:
+        """The sites whose labels seem to run the other way."""
+        return {*self.backwards, *(finding.site for finding in self.findings if finding.kind == LABELS)}
 
     def site(self, name: str) -> SiteStatus:
         return next(site for site in self.sites if site.name == name)

@@ -133,8 +133,8 @@ class GrpcServer:
     def _follow_ledger(self) -> None:
         """Takes in what operator commands have changed, and leaves what `coward status` shows."""
         tokens = self._ledger.live_tokens()
+        self._clients.keep_only(self._ledger.admitted())  # a site may have come and gone since the last look
         if tokens != self._tokens or time.monotonic() > self._next_renewal_check:
-            self._clients.keep_only(self._ledger.admitted())
             self._credentials.renew_if_due()  # a new invite may name a new host
             self._tokens, self._next_renewal_check = tokens, time.monotonic() + RENEWAL_CHECK_SECONDS
         self._credentials.reload()

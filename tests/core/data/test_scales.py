@@ -59,14 +59,14 @@ def test_ink_on_a_transparent_ground_is_read_as_on_white_paper(tmp_path):
         np.testing.assert_allclose(read(tmp_path / path)[0][0, 0], 1 - RAMP / 255, atol=0.005)
 
 
-def test_the_survey_counts_classes_and_names_what_was_passed_over_or_blank(tmp_path):
+def test_the_inventory_counts_classes_and_names_what_was_passed_over_or_blank(tmp_path):
     put(tmp_path / "a/fine.png", RAMP.astype("uint8"))
     put(tmp_path / "a/empty.png", np.full((16, 16), 7, "uint8"))
     put(tmp_path / "b/pages.tif", RAMP.astype("uint8"), save_all=True, append_images=[Image.new("L", (16, 16))])
     put(tmp_path / "loose.png", RAMP.astype("uint8"))
     (tmp_path / "b/report.pdf").touch()
     first, *rest = read(tmp_path)[2].splitlines()
-    assert first == "read 3 images: 2 a, 1 b"
+    assert first == "read 3 images: 2 of class a, 1 of class b"
     expected = {
         "blank": "empty.png",
         "first frame": "pages.tif",

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from coward_client import connect
-from coward_server.rounds.best import most_sites_prefer
+from coward_server.rounds.best import find_best, most_sites_prefer
 from coward_server.storage.checkpoints import Checkpoints
 from rig import tasks
 from rig.federation import nudge
+from rig.history import invent_history
 
 
 def reporting(rig, name, losses):
@@ -78,3 +79,38 @@ def test_nothing_is_pruned_under_a_reader(federation):
     with Checkpoints(rig.folder).reading():
         assert rig.serve().wait() == 0
     assert Checkpoints(rig.folder).kept() == [0, 1, 2, 3]
+
+
+def test_the_best_round_is_one_that_finds_a_rare_class(federation):
+    rig = federation(rounds=2)
+    invent_history(rig.folder, 2, 1)
+    Checkpoints(rig.folder).model_file(1).hardlink_to(Checkpoints(rig.folder).model_file(0))
+    for number, accuracy, balanced in ((1, 0.85, 0.78), (2, 0.96, 0.6)):
+        metrics = json.dumps({"accuracy": accuracy, "balanced_accuracy": balanced})
+        rig.ledger.change("UPDATE rounds SET accuracy = ?, metrics = ? WHERE number = ?", accuracy, metrics, number)
+    rig.ledger.set_fact("best", None)
+    assert find_best(rig.folder).round == 1
+
+
+def test_on_other_validation_data_the_best_starts_afresh(federation, coward, tmp_path):
+    images = np.random.default_rng(0).random((20, 8, 8))
+    np.savez(file := tmp_path / "held-out.npz", x=images, y=np.arange(20) % 10)
+    rig, found = federation(clients_per_round=1, validation_data=file), []
+    for rounds in (2, 3, 4):
+        if rounds == 4:
+            np.savez(file, x=images, y=np.arange(20) // 2)
+        coward("set", rig.root, f"rounds={rounds}")
+        rig.site("a", nudge(0))
+        assert rig.serve().wait() == 0
+        found.append(json.loads(coward("status", rig.root, "--json").out)["best_round"])
+    assert found == [1, 1, 4]
+
+
+def test_the_server_gives_no_figure_for_a_model_whose_local_layers_it_lacks(federation, coward, tmp_path):
+    np.savez(file := tmp_path / "held-out.npz", x=np.zeros((20, 8, 8)), y=np.arange(20) % 10)
+    rig = federation(clients_per_round=1, validation_data=file, local_layers="batch-norm")
+    rig.site("a", loss=0.7)
+    assert rig.serve().wait() == 0
+    status = json.loads(coward("status", rig.root, "--json").out)
+    assert (status["accuracy"], status["metrics"]) == (None, {}) and "0.700" in status["learning"]
+    assert "accuracy" not in coward("export", rig.root, rig.home / "model.safetensors").out

@@ -181,3 +181,23 @@ def test_a_slow_host_for_the_planting_set_does_not_keep_the_server_from_listenin
         proxy = f"http://127.0.0.1:{silent.getsockname()[1]}"
         server = rig.serve(environment={"XDG_CACHE_HOME": str(tmp_path), "https_proxy": proxy, "http_proxy": proxy})
         assert coward("join", rig.invite("a"), "--check").status == 0 and "cannot download" not in server.output()
+
+
+def test_a_round_waits_for_nobody_who_was_not_invited(federation):
+    rig = federation(clients_per_round=10, gather_seconds=3600, rounds=3)
+    sites = [rig.site(name) for name in "abcd"]
+    assert rig.serve().wait() == 0 and [site.result(PATIENCE) for site in sites] == [[1, 2, 3]] * 4
+
+
+@pytest.mark.parametrize("waits_for", ["sites", "updates"])
+def test_lowering_the_rounds_ends_a_server_that_is_waiting(federation, coward, waits_for):
+    rig = federation(clients_per_round=1, rounds=5, linger_seconds=0)
+    rig.serve()
+    (site := rig.raw("a")).upload(site.work())
+    site.assignment()
+    if waits_for == "sites":
+        site.close()
+        coward("revoke", rig.root, "a")
+        until(lambda: "round 2: waiting for" in rig.server.output())
+    coward("set", rig.root, "rounds=1")
+    assert (rig.server.wait(), rig.ledger.last_round()) == (0, 1)

@@ -42,7 +42,7 @@ def test_status_and_a_scrape_do_no_more_work_on_ten_times_the_rounds(federation,
 
 
 def test_a_report_reads_in_short_transactions(federation, steps, monkeypatch):
-    monkeypatch.setattr("coward_server.admin.report.federation.picture", lambda *panels, **options: "picture")
+    monkeypatch.setattr("coward_server.admin.report.charts.picture", lambda *panels, **options: "picture")
     longest = []
     for rounds in (600, 1800):
         rig = federation()

@@ -20,7 +20,7 @@ def learning(
     medians = {number - 1: median(loss for _, loss in items) for number, items in groupby(losses, lambda item: item[0])}
     lines: dict[str, Mapping[int, float | None]] = {
         "Accuracy on the server's validation_data": {item.number: item.accuracy for item in validated},
-        "Median held-out loss at the sites (lower is better)": medians,
+        "Median held-out loss of all sites (lower is better)": medians,
         "Share of the watermark that the model holds": {item.number: item.watermark_strength for item in rounds},
     }
     known = {title: {x: y for x, y in points.items() if y is not None} for title, points in lines.items()}

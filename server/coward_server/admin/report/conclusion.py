@@ -8,7 +8,6 @@ from coward.io.wording import counted, describe_figures, name_some
 from coward_server.admin.status import SiteStatus, Status
 from coward_server.storage.ledger import Ledger
 from coward_server.storage.ledger.records import Event
-from coward_server.survey.finding import LABELS
 
 SITES_SHOWN, WITHDRAWALS_SHOWN = 8, 5
 
@@ -71,7 +70,7 @@ def _verdict(status: Status, withdrawn: set[str], unprotected: int) -> tuple[str
         return f"This model is not ready: it needs {status.healing} more rounds to heal from a withdrawal.", True
     if status.failure:
         return f"This model is not fit for use: {status.failure}.", True
-    if suspect := {*status.backwards, *(item.site for item in status.findings if item.kind == LABELS)}:
+    if suspect := status.mislabelled:
         return (
             f"Check the labels of {name_some(suspect)} before you use this model: they seem to run the other way.",
             True,

@@ -39,7 +39,7 @@ def report_federation(folder: Folder, file: Path) -> None:
     puzzling = [
         site.name
         for site in sites
-        if site.outcomes["flagged"] or site.standing != "taking part" or site.name in status.backwards
+        if site.outcomes["flagged"] or site.standing != "taking part" or site.name in status.mislabelled
     ]
     write_page(
         file,

@@ -57,4 +57,6 @@ def test_the_first_screen_concludes_for_a_clean_a_doubted_and_a_withdrawn_federa
     assert "Do not use this model: it holds updates of c" in first_screen()
     coward("withdraw", rig.root, "c", "--reason", "its labels were tampered with")
     healed = first_screen(6, "ab")
-    assert "the model has healed" in healed and "The operator asked for it: its labels were tampered with" in healed
+    assert (
+        "Updates of c were taken out" in healed and "The operator asked for it: its labels were tampered with" in healed
+    )
