@@ -25,6 +25,9 @@ BENCHMARKS = {
     "history": "growth:history",
     "images": "growth:images",
     "base": "growth:base",
+    "tables": "tables:measure",
+    "epochs": "site:epochs",
+    "heads": "site:heads",
     "start": "start:measure",
 }
 

@@ -36,6 +36,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def fastest(work: Callable[[], object], times: int = 3) -> float:
+    return min(seconds(work) for _ in range(times))
+
+
 def round_seconds(starts: Sequence[float]) -> float:
     """The median time from one round's start to the next. The first round, which warms up, is left out."""
     return median(later - earlier for earlier, later in pairwise(starts[1:]))

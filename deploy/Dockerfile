@@ -22,6 +22,7 @@ print(*sum(map(project["optional-dependencies"].get, sys.argv[1:]), project["dep
 # An empty volume takes the owner of the folder that it is mounted on, so each mount point is made here.
 RUN useradd --uid 1000 --non-unique --no-create-home --home-dir /tmp coward \
     && install -d -o coward /federation /site /task $(seq -f /sites/site-%g 6) \
+    && install -d -m 1777 /state \
     && install -d -o 65534 -g 65534 /prometheus
 
 COPY . ./

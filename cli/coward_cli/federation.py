@@ -24,7 +24,12 @@ def init(
     from coward_server.admin.init import create
 
     folder = create(directory, task, settings or ())
+
+    from coward.tasks.schema import describe_schema
+
     root = shlex.quote(str(directory))
+    for line in describe_schema(folder.task_spec()):
+        say(line)
     say(f"Created a federation for {task}. Its settings are in {folder.settings_file}.")
     say(f"Next: `coward invite {root} NAME --out NAME.invite` for each site, then `coward serve {root}`.")
 

@@ -68,6 +68,8 @@ def main() -> NoReturn:
         _fail(f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'coward'} --help`.", 2)
     except CowardError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object[:80]!r} is not UTF-8 text; type it again, in a terminal that is set to UTF-8", 2)
     except OSError as error:
         place = f"{error.filename2 or error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}", 2 if isinstance(error, _WRONG_PATH) else 1)

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
+MOST_FOLDED = 500
 STYLES = {
     "flagged": "bold red",
     "withdrawn": "bold red",
@@ -25,7 +27,9 @@ STYLES = {
 
 def plain(text: object) -> str:
     """One line, with control characters spelled out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    if (line := str(text)).isprintable():
+        return line
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
 
 
 class StandardError(logging.Handler):
@@ -85,13 +89,24 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
-    screen = console()
-    with screen.capture() as captured:
-        screen.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    """In columns. A terminal that is too narrow folds them, unless there are too many rows to lay out quickly."""
+    given = [list(headings), *rows]
+    if len(given) <= MOST_FOLDED and sys.stdout.isatty():
+        table = Table(
+            *(Column(Text(plain(heading)), overflow="fold") for heading in headings), box=None, pad_edge=False
+        )
+        for row in given[1:]:
+            table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
+        console().print(table)
+        return
+    columns = [_padded(list(map(plain, column))) for column in zip(*given, strict=True)]
+    print("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
+
+
+def _padded(cells: list[str]) -> list[str]:
+    widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    widest = max(widths)
+    return [cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)]
 
 
 def styled(word: str) -> Text:

@@ -54,7 +54,7 @@ def join(
     max_memory_gb: Annotated[
         float | None, typer.Option(min=0.1, help="Take the recipe's batches in parts that fit in this.")
     ] = None,
-    workers: Annotated[int, typer.Option(min=0, max=64, help="Processes that read images ahead of training.")] = 0,
+    workers: Annotated[int, typer.Option(min=0, max=64, help="Threads that read images ahead of training.")] = 0,
     stay: Annotated[
         bool, typer.Option("--stay", help="After the last round, wait in case the run is extended.")
     ] = False,

@@ -18,7 +18,7 @@ from coward_proto.tensors import layout_from_wire
 log = logging.getLogger(__name__)
 
 
-def kept_in(name: str, otherwise: Path) -> Path:
+def _kept_in(name: str, otherwise: Path) -> Path:
     """A folder of the cache, unless that cannot be written, as in a read-only container."""
     try:
         (folder := cache_folder() / name).mkdir(0o700, parents=True, exist_ok=True)
@@ -32,7 +32,7 @@ def base_file(link: Link, description: pb.Description, spool: Path) -> Path | No
         return None
     if not re.fullmatch("[0-9a-f]{64}", digest):
         raise CowardError("the server names its base by something that is no SHA-256")
-    file = kept_in("bases", spool) / f"{digest}.safetensors"
+    file = _kept_in("bases", spool) / f"{digest}.safetensors"
     with FileLock(file.with_suffix(".lock")):  # sites on one machine share the cache
         if not atomic.matches(file, digest):
             log.info("getting the model's frozen base, %.1f MB, this once", description.base.bytes / 1e6)

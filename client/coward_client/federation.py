@@ -1,6 +1,5 @@
 """`connect`: taking part in a federation from a site's own training loop."""
 
-import hashlib
 import json
 import logging
 import math
@@ -21,9 +20,10 @@ from coward.summary import Summary
 from coward.tasks.spec import TaskSpec
 from coward_client import transfers
 from coward_client.assignments import AssignmentStream
-from coward_client.base import base_file, kept_in
+from coward_client.base import base_file
 from coward_client.link import DESCRIBE_SECONDS, RETRY_SECONDS, Ended, Link
 from coward_client.round import Round, read_object, read_recipe
+from coward_client.state import local_layers_file
 from coward_proto import federation_pb2 as pb
 from coward_proto.invite import Invite, InviteError
 from coward_proto.tensors import layout_from_wire
@@ -170,8 +170,12 @@ class Federation:
         )
         local, spool = self.spec.details.get("local", ()), self._file.parent
         if (self._collects or not self.finished) and (base := base_file(self._link, self._description, spool)):
-            name = hashlib.sha256(f"{self._link.invite.ca} {self.site} {base.stem}".encode()).hexdigest()
-            self._weights.load_base(base, local, (kept_in("local", spool) if local else spool) / f"{name}.safetensors")
+            file = local_layers_file(self._link.invite.ca, self.site, base.stem) if local else None
+            if file and self.finished and not file.exists():
+                log.warning(
+                    "this site's trained local layers are not in %s, so they have their first values", file.parent
+                )
+            self._weights.load_base(base, local, file)
 
     def _rounds(self, model: "nn.Module", on_notice: Callable[[], object] | None) -> Iterator[Round]:
         assignments = self._assignments = self._assignments or AssignmentStream(self._link, on_notice)

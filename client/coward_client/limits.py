@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 COPIES = 6  # of the trainable parameters: gradients, two moments, FedProx's anchor, the broadcast and the update
 HEADROOM = 2  # times the activations, for their gradients and the allocator
+FEATURE_SHARE = 0.25  # of the free memory, where the site has set no limit
 FEWEST_AT_ONCE = 3  # so that no part is of one input, which batch norm refuses
 
 
@@ -42,3 +43,9 @@ class Limits:
                 f"this model needs about {least:.1f} GB to train, and --max-memory-gb is {self.memory_gb:g}"
             )
         return int((self.memory_gb * 1e9 - used) // each)
+
+    def feature_bytes(self) -> float:
+        """The room for features that are kept. They leave half of what is free for the batches that make them."""
+        if self.memory_gb is None:
+            return FEATURE_SHARE * psutil.virtual_memory().available
+        return (self.memory_gb * 1e9 - psutil.Process().memory_info().rss) / 2

@@ -50,7 +50,7 @@ class Site:
             self.heartbeat_file.touch()
 
     def build_task(self, federation: Federation) -> Task:
-        if self.task not in (None, federation.task) and ":" not in str(self.task):
+        if self.task and ":" not in self.task and federation.task not in (self.task, Path(self.task).name):
             raise InputError(f"the federation trains {federation.task}, not {self.task}; leave out --task")
         return federation.build_task(self.task)
 

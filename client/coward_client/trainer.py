@@ -4,14 +4,17 @@ import logging
 import math
 import time
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 
+from coward.data import Examples
 from coward.io.wording import counted, describe_figures
 from coward.network import Network
 from coward.recipe import Recipe
 from coward.training import class_weights, train
 from coward.training.evaluation import Evaluation, evaluate
+from coward.training.features import KeptFeatures
 from coward.training.local import LocalTraining
 from coward.training.prior import class_counts, with_own_prior
 from coward.training.sampling import training_seed
@@ -73,8 +76,8 @@ class Trainer:
     def train(self, round: Round, generator: torch.Generator | None) -> float:
         """The model carries the site's class mix already, where the recipe asks for that."""
         recipe = replace(self._site.limits.recipe(read_recipe(round.config)), class_prior="none")
-        data = self.data.train
-        return train(self.network, data, recipe, rate=recipe.rate, generator=generator, at_once=self._at_once)
+        network, (data,) = self._cheapest(recipe, self.data.train)
+        return train(network, data, recipe, rate=recipe.rate, generator=generator, at_once=self._at_once)
 
     def _end(self, ending: Ending) -> None:
         """Measures the final model as it is, adapts it to this site, and for `compare` trains another alone."""
@@ -111,12 +114,13 @@ class Trainer:
         return own.figures if own else None
 
     def _local(self, ending: Ending, recipe: Recipe) -> LocalTraining:
-        assert self.data.held_out
+        parts = filter(None, (self.data.train, self.data.held_out, self.data.test))
+        network, (data, held_out, *test) = self._cheapest(recipe, *parts)
         return LocalTraining(
-            network=self.network,
-            data=self.data.train,
-            held_out=self.data.held_out,
-            test=self.data.test,
+            network=network,
+            data=data,
+            held_out=held_out,
+            test=test[0] if test else None,
             recipe=recipe,
             rounds=max(1, ending.rounds),
             generator=self._generator(ending.round + 1),
@@ -125,9 +129,20 @@ class Trainer:
 
     def _evaluate(self, recipe: Recipe, *, final: bool = False) -> Evaluation:
         """The loss is weighted as in training, so that the best round is one that suits the recipe's aim."""
-        data = (final and self.data.test) or self.data.held_out
-        assert data
-        return evaluate(self.network, data, self._at_once, class_weights(recipe, self.data.train, self.network))
+        held_out = (final and self.data.test) or self.data.held_out
+        network, (data,) = self._cheapest(recipe, *filter(None, [held_out]))
+        return evaluate(network, data, self._at_once, class_weights(recipe, self.data.train, network))
+
+    def _cheapest(self, recipe: Recipe, *parts: Examples) -> tuple[Network, list[Examples]]:
+        """Where the frozen layers would make the same of each input in every epoch, the head and their features."""
+        spec = self._federation.spec
+        if spec.tune != "head" or "local" in spec.details or recipe.augmentation != "none":
+            return self.network, list(parts)
+        return self._features.of(*parts)
+
+    @cached_property
+    def _features(self) -> KeptFeatures:
+        return KeptFeatures(self.network, self._site.limits.feature_bytes(), self._at_once)
 
     def _generator(self, number: int) -> torch.Generator | None:
         seed = self._site.seed

@@ -100,10 +100,13 @@ def upload(link: Link, start: pb.UploadStart, file: Path, before: Callable[[], o
 
 
 def _retried(link: Link, attempt: Callable[[], object], file: Path, what: str) -> object:
+    is_resumed = bool(_size(file))
     try:
         return link.retry(attempt, lambda: _size(file))
     except MalformedStream as error:
         file.unlink(missing_ok=True)
+        if is_resumed:  # the part from an earlier run may be what is damaged
+            return _retried(link, attempt, file, what)
         raise CowardError(f"the server's {what} is unusable: {error}") from None
 
 

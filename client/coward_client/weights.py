@@ -40,11 +40,11 @@ class Weights:
         except MalformedStream as error:
             raise InputError(f"this model is not the federation's: {error}") from None
 
-    def load_base(self, file: Path, local: Collection[str], local_file: Path) -> None:
+    def load_base(self, file: Path, local: Collection[str], local_file: Path | None) -> None:
         """The `local` tensors start as the base has them, or as `local_file` does after an earlier run."""
         base = _read(file)
         self._local, self._local_file = [name for name in local if name in base], local_file
-        load_part(self._model, base | (load_file(local_file) if self._local and local_file.exists() else {}))
+        load_part(self._model, base | (load_file(local_file) if local_file and local_file.exists() else {}))
         self._base = file
 
     def load(self, *, afresh: bool = False) -> None:

@@ -18,6 +18,8 @@ class Column:
     categories: Sequence[str] = ()
     has_other: bool = False
     """Whether the network has an input for such a category."""
+    grouped: bool = False
+    """Whether the sample's numbers have marks between thousands."""
 
     @property
     def slots(self) -> int:
@@ -41,6 +43,18 @@ class Cell:
         low, high = (_short(column.mean + column.scale * math.sinh(KNOTS[self.slot] + side)) for side in (-0.5, 0.5))
         ends = {0: f"below {high}", len(KNOTS) - 1: f"above {low}"}
         return f"{column.name} is {ends.get(self.slot, f'between {low} and {high}')}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """How the federation's CSV files are written."""
+
+    header: Sequence[str] = ()
+    """The names of the columns, for a file that has none."""
+    missing: Sequence[str] = ()
+    """What stands for a missing value, beside the usual texts."""
+    decimal_mark: str = ""
+    """Empty if the sample did not show it."""
 
 
 def cells_of(columns: Sequence[Column]) -> list[Cell]:

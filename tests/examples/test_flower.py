@@ -82,9 +82,13 @@ def test_a_withdrawal_near_the_end_adds_the_rounds_that_healing_needs(monkeypatc
         get_node_ids=lambda: [1, 2, 3, 4], send_and_receive=lambda messages, timeout: list(map(reply, messages))
     )
     strategy = CowardStrategy(Coward(model, input_shape=(1, 8, 8), num_classes=10, key=bytes(32)), fraction_evaluate=0)
-    result = strategy.start(grid, ArrayRecord(model.state_dict()), num_rounds=7)
+    evaluated = []
+    result = strategy.start(
+        grid, ArrayRecord(model.state_dict()), num_rounds=7, evaluate_fn=lambda number, _: evaluated.append(number)
+    )
     (named,) = [number for number, verdicts in strategy.verdicts.items() if verdicts[4].withdrawn]
     assert list(strategy.verdicts) == list(result.train_metrics_clientapp) == list(range(1, named + 5))
+    assert evaluated == list(range(named + 5))
     assert named > 3 and not strategy.guard.healing and "4" not in strategy.guard.sums
 
 

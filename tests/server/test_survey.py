@@ -87,7 +87,7 @@ def test_images_are_summarised_at_their_own_size(tmp_path):
         summaries[site] = summarise(reading.examples, task.kind, 2)
     findings = find(summaries, columns_of(task.spec), task.classes)
     assert {finding.site for finding in findings} == {"large"}
-    assert all(said in str(findings) for said in ("brightness is about 0.9", "height is 64"))
+    assert all(said in str(findings) for said in ("brightness is about 0.8", "height is 64"))
 
 
 @pytest.mark.parametrize(

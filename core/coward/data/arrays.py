@@ -1,6 +1,6 @@
 """Images and labels as NumPy arrays, from an `.npz` file or from a data set's own files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coward.data.examples import Examples, Inputs, Notes, Reading, Stored
-from coward.data.labels import class_number
+from coward.data.examples import Examples, Inputs, Notes, Reading, RowNames, Stored
+from coward.data.labels import Classes
 from coward.data.npz import Unpacked
 from coward.data.pictures import Format
 from coward.data.scales import STRETCHED, between, scale_for
@@ -21,7 +21,7 @@ Arrays = tuple[NDArray[Any], NDArray[Any]]
 SCANNED_BYTES = 1 << 24
 
 
-def from_arrays(images: Array, labels: Array | None, form: Format, classes: Sequence[str] | None) -> Reading:
+def from_arrays(images: Array, labels: Array | None, form: Format, classes: Classes | None) -> Reading:
     check_lengths(images, *([] if labels is None else [labels]))
     turn, (scale, remark) = _channels_first(images.shape, form.shape), _scale(images, form)
     sizes, rows = torch.tensor(turn(images[:1]).shape[-2:]).expand(len(images), 2), torch.arange(len(images))
@@ -34,7 +34,7 @@ def from_arrays(images: Array, labels: Array | None, form: Format, classes: Sequ
 
 
 def as_saved(
-    arrays: Mapping[str, Unpacked], example: Inputs, classes: Sequence[str] | None, *, images: bool = False
+    arrays: Mapping[str, Unpacked], example: Inputs, classes: Classes | None, *, images: bool = False
 ) -> Reading:
     """For a task whose targets, in `y`, are its own affair. Nothing is resized, and only uint8 `images` are scaled."""
     check_lengths(*arrays.values())
@@ -58,7 +58,7 @@ def as_saved(
     return Reading(Examples(Stored(read, rows), targets), row_names(len(rows)))
 
 
-def _targets(array: Unpacked, classes: Sequence[str] | None, rows: Tensor) -> Tensor | Stored:
+def _targets(array: Unpacked, classes: Classes | None, rows: Tensor) -> Tensor | Stored:
     if classes and array.shape[1:] in ((), (1,)) and (array.dtype.kind != "f" or (array[:] % 1 == 0).all()):
         return class_numbers(array[:], classes)
     if array.dtype.kind not in "buif":
@@ -80,8 +80,8 @@ def check_lengths(*arrays: Array) -> None:
         raise InputError(f"expected one label for each image or other input, and found arrays of shape {shapes}")
 
 
-def row_names(count: int) -> list[str]:
-    return [f"row {number}" for number in range(count)]
+def row_names(count: int) -> RowNames:
+    return RowNames("", np.arange(count))
 
 
 def _channels_first(found: tuple[int, ...], shape: tuple[int, ...]) -> Callable[[NDArray[Any]], NDArray[Any]]:
@@ -122,7 +122,7 @@ def _scale(images: Array, form: Format) -> tuple[Callable[[NDArray[Any]], NDArra
     )
 
 
-def class_numbers(labels: NDArray[Any], classes: Sequence[str] | None) -> Tensor:
+def class_numbers(labels: NDArray[Any], classes: Classes | None) -> Tensor:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -131,11 +131,11 @@ def class_numbers(labels: NDArray[Any], classes: Sequence[str] | None) -> Tensor
         labels = labels.argmax(axis=1)
     if labels.ndim != 1 or labels.dtype.kind not in "buifUS":
         raise InputError(f"expected a class number or name for each image, not {labels.dtype} of shape {labels.shape}")
-    if labels.dtype.kind in "US":
-        names, labels = np.unique(labels.astype(str), return_inverse=True)
-        if classes is not None:
-            labels = np.array([class_number(str(name), classes) for name in names])[labels]
-    highest = np.iinfo(np.int32).max if classes is None else len(classes) - 1
-    if not (valid := (labels >= 0) & (labels <= highest) & (labels == np.floor(labels))).all():
-        raise InputError(f"label {labels[~valid][0]} is not a class number from 0 to {highest}")
-    return torch.from_numpy(labels.astype(np.int64))
+    names, places = np.unique(labels.astype(int) if labels.dtype.kind == "b" else labels, return_inverse=True)
+    if classes is not None:
+        places = np.array([classes.number(name) for name in names.astype(str).tolist()])[places]
+    elif labels.dtype.kind not in "US":
+        if not (valid := (labels >= 0) & (labels < 2**31) & (labels % 1 == 0)).all():
+            raise InputError(f"label {labels[~valid][0]} is not a class number")
+        places = labels
+    return torch.from_numpy(places.astype(np.int64))

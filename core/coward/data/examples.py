@@ -1,14 +1,15 @@
 """Labelled inputs of any kind, in memory or read from disk a batch at a time."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from coward.errors import InputError
 
@@ -33,7 +34,7 @@ class Stored:
     read: Callable[[list[int]], Inputs]
     rows: Tensor
     workers: int = 0
-    """Processes that read ahead."""
+    """Threads that read ahead."""
     sizes: Tensor | None = None
     """For images: the height and width that each had before it was resized, once it has been read."""
 
@@ -86,21 +87,25 @@ class Examples:
         return self[indices].in_memory()._on(device)
 
     def batches(self, indices: Sequence[Tensor], device: str | torch.device = "cpu") -> Iterator[Batch]:
-        parts: Iterable[Examples] = (self[rows] for rows in indices)
-        if isinstance(self.inputs, Stored):
-            parts = DataLoader(
-                cast(Dataset[Examples], self),
-                batch_size=None,
-                sampler=indices,
-                collate_fn=cast(Any, Examples.in_memory),
-                num_workers=self.inputs.workers,
-                generator=torch.Generator(),  # or it would draw from the one that dropout uses
-            )
-        return (part._on(device) for part in parts)
+        parts, workers = (self[rows] for rows in indices), getattr(self.inputs, "workers", 0)
+        return (
+            part._on(device) for part in (_read_ahead(parts, workers) if workers else map(Examples.in_memory, parts))
+        )
 
     def _on(self, device: str | torch.device) -> Batch:
         inputs = each(self.inputs, lambda tensor: tensor.to(device))
         return inputs / 255 if getattr(inputs, "dtype", None) == torch.uint8 else inputs, self.labels.to(device)
+
+
+def _read_ahead(parts: Iterable[Examples], workers: int) -> Iterator[Examples]:
+    """On threads, which start alike on every system. Decoding and resizing leave the interpreter free."""
+    with ThreadPoolExecutor(workers) as pool:
+        due = deque[Future[Examples]]()
+        for part in parts:
+            due.append(pool.submit(part.in_memory))
+            if len(due) > 2 * workers:
+                yield due.popleft().result()
+        yield from (item.result() for item in due)
 
 
 @dataclass(frozen=True)
@@ -135,6 +140,25 @@ class Notes:
         for remark, names in self.named.items():
             shown = ", ".join(name for name, _ in zip(names, range(3), strict=False))
             yield f"{remark}: {len(names)} ({shown}{', ...' if len(names) > 3 else ''})"
+
+
+@dataclass(frozen=True)
+class RowNames(Sequence[str]):
+    """`FILE:NUMBER` for each row, made when it is asked for."""
+
+    file: str
+    numbers: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return (
+            RowNames(self.file, self.numbers[rows]) if isinstance(rows, slice) else f"{self.file}:{self.numbers[rows]}"
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"{self.file}:{number}" for number in self.numbers.tolist())
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from coward.data.dicom import is_dicom, series_of
 from coward.data.examples import Examples, Notes, Reading, Stored
-from coward.data.labels import class_number
+from coward.data.labels import Classes
 from coward.data.pictures import Format, is_image
 from coward.data.sheets import Sheet
 from coward.errors import InputError
@@ -17,6 +18,9 @@ from coward.errors import InputError
 FILE_COLUMN = "file"
 _LITTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini")
 _NO_IMAGE = "passed over, as it is not an image"
+
+Files = tuple[str, ...]
+"""Of one input: a file, or the slices of a volume."""
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -29,75 +33,89 @@ def entries(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names)]
 
 
-def read_class_folders(folder: Path, form: Format, classes: Sequence[str] | None) -> Reading:
+def read_class_folders(folder: Path, form: Format, classes: Classes | None) -> Reading:
     """Labels come from `classes`. Only a planting set, which has no class list, is numbered by its folders' order."""
-    files, labels, notes = list[str](), list[int](), Notes()
+    inputs, labels, notes = list[Files](), list[int](), Notes()
     for position, child in enumerate(subfolders(folder)):
-        if pictures := list(_pictures(child, notes)):
+        if found := list(pictures(child, form, notes)):
             try:
-                labels += [position if classes is None else class_number(child.name, classes)] * len(pictures)
+                labels += [position if classes is None else classes.number(child.name)] * len(found)
             except InputError as error:
-                raise InputError(f"folder {child.name!r} names an {error}") from None
-            files += pictures
-    if not files:
+                joint = " names an" if str(error).startswith("unknown") else ":"
+                raise InputError(f"folder {child.name!r}{joint} {error}") from None
+            inputs += found
+    if not inputs:
         raise InputError(
             "no images here; expected one folder of images for each class, a CSV of labels, or a set's official files"
         )
     for entry in entries(folder):
         if not entry.is_dir():
             notes.add("passed over, as it is in no class folder", entry)
-    return _reading(files, labels, form, notes)
+    return _reading(inputs, torch.tensor(labels), form, notes)
 
 
 def read_loose(path: Path, form: Format) -> Reading:
     """One image, or all that a folder holds, with no labels."""
     notes = Notes()
-    files = list(_pictures(path, notes)) if path.is_dir() else [str(path)]
-    return _reading(files, [0] * len(files), form, notes)
+    inputs: list[Files] = list(pictures(path, form, notes)) if path.is_dir() else [(str(path),)]
+    return _reading(inputs, torch.zeros(len(inputs), dtype=torch.long), form, notes)
 
 
-def read_listed(file: Path, form: Format, classes: Sequence[str] | None, label: str | None) -> Reading:
+def read_listed(file: Path, form: Format, classes: Classes | None, label: str | None) -> Reading:
     """Paths start at the CSV's folder. A bare name may also be in one of the folders beside the CSV."""
-    sheet, notes = Sheet(file, [FILE_COLUMN], label), Notes()
+    sheet, inputs = Sheet(file, [FILE_COLUMN], label), list[Files]()
     beside: defaultdict[str, list[Path]] = defaultdict(list)
-    files, labels = list[str](), list[int]()
-    for row, (name,), text in sheet.rows():
-        if not (path := file.parent / name.replace("\\", "/")).is_file():
+    for row, name in enumerate(map(str.strip, sheet.cells(FILE_COLUMN).to_pylist())):
+        if name and os.path.isdir(path := file.parent / name.replace("\\", "/")) and len(form.shape) == 4:  # noqa: PTH112
+            if len(volumes := list(pictures(path, form, sheet.notes))) != 1:
+                raise sheet.error(row, FILE_COLUMN, f"{name!r} holds {len(volumes)} volumes, and not one")
+            inputs += volumes
+            continue
+        if not (name and os.path.isfile(path)):  # noqa: PTH113 - a Path would raise for a name that is too long
             if not beside:
                 for entry in (entry for child in subfolders(file.parent) for entry in entries(child)):
                     beside[entry.name].append(entry)
             if len(found := beside[name]) != 1:
-                cause = f"{name!r} is in both {found[0].parent} and {found[1].parent}" if found else f"no file {name!r}"
+                cause = (
+                    f"{name!r} is in both {found[0].parent} and {found[1].parent}"
+                    if found
+                    else f"no file {name[:200]!r}"
+                )
                 raise sheet.error(row, FILE_COLUMN, cause)
             path = found[0]
-        files.append(str(path))
-        labels.append(sheet.class_of(row, text, classes))
-    listed = set(files)
-    for entry in (entry for folder in {Path(name).parent for name in files} for entry in entries(folder)):
+        inputs.append((str(path),))
+    listed = {name for files in inputs for name in files}
+    for entry in (entry for folder in {Path(name).parent for name in listed} for entry in entries(folder)):
         if str(entry) not in listed and is_image(entry):
-            notes.add(f"passed over, as {file.name} does not list it", entry)
-    return _reading(files, labels, form, notes)
+            sheet.notes.add(f"passed over, as {file.name} does not list it", entry)
+    return _reading(inputs, sheet.labels(classes), form, sheet.notes)
 
 
-def _pictures(folder: Path, notes: Notes, above: tuple[Path, ...] = ()) -> Iterator[str]:
+def pictures(folder: Path, form: Format, notes: Notes, above: tuple[Path, ...] = ()) -> Iterator[Files]:
+    """For a task that takes volumes, the DICOM slices of one series in one folder make one."""
     if folder.resolve() in above:  # a link back to where it started
         return
+    volumes: defaultdict[str, list[str]] = defaultdict(list)
     for entry in sorted(entries(folder), key=Path.is_dir):
         if entry.is_dir():
-            yield from _pictures(entry, notes, (*above, folder.resolve()))
-        elif is_image(entry):
-            yield str(entry)
-        else:
+            yield from pictures(entry, form, notes, (*above, folder.resolve()))
+        elif not is_image(entry) or (series := series_of(entry) if is_dicom(entry) else "") is None:
             notes.add(_NO_IMAGE, entry)
+        elif series and len(form.shape) == 4:
+            volumes[series].append(str(entry))
+        else:
+            yield (str(entry),)
+    yield from map(tuple, volumes.values())
 
 
-def _reading(files: list[str], labels: list[int], form: Format, notes: Notes) -> Reading:
+def _reading(inputs: list[Files], labels: Tensor, form: Format, notes: Notes) -> Reading:
+    files = [first for first, *_ in inputs]
     sizes = torch.zeros(len(files), 2)
 
     def read(rows: list[int]) -> Tensor:
         batch = torch.empty(len(rows), *form.shape, dtype=torch.uint8)
         for place, row in enumerate(rows):
-            pixels, remarks, size = form.read(Path(files[row]))
+            pixels, remarks, size = form.read(*map(Path, inputs[row]))
             sizes[row] = torch.tensor(size)
             if pixels.is_floating_point() and batch.dtype == torch.uint8:
                 batch = batch / 255
@@ -107,4 +125,4 @@ def _reading(files: list[str], labels: list[int], form: Format, notes: Notes) ->
         return batch
 
     stored = Stored(read, torch.arange(len(files)), sizes=sizes)
-    return Reading(Examples(stored, torch.tensor(labels, dtype=torch.long)), files, notes)
+    return Reading(Examples(stored, labels), files, notes)

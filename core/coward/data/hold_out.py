@@ -2,11 +2,12 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
-from coward.data.examples import Examples, Reading
+from coward.data.examples import Examples, Reading, RowNames
 from coward.errors import InputError
 
 
@@ -17,9 +18,7 @@ def hold_out(reading: Reading, share: float) -> tuple[Examples, Examples]:
     rows, and nearly the same once more have been added.
     """
     data, repeats, draws = reading.examples, Counter[bytes](), []
-    in_memory = torch.is_tensor(data.inputs)
-    keys = (row.tobytes() for row in data.inputs.numpy()) if in_memory else map(_file_name, reading.names)
-    for key in keys:
+    for key in _keys(reading):
         repeats[key] += 1
         draws.append(int.from_bytes(hashlib.sha256(key + b"%d" % repeats[key]).digest()[:7]))
     order = torch.tensor(draws).argsort()
@@ -34,5 +33,9 @@ def hold_out(reading: Reading, share: float) -> tuple[Examples, Examples]:
     return data[(~held).nonzero()[:, 0]], data[held.nonzero()[:, 0]]
 
 
-def _file_name(name: str) -> bytes:
-    return Path(name).name.encode(errors="surrogateescape")
+def _keys(reading: Reading) -> Iterator[bytes]:
+    if torch.is_tensor(inputs := reading.examples.inputs):
+        return (row.tobytes() for row in inputs.numpy())
+    if isinstance(reading.names, RowNames):
+        return (b"%d" % number for number in reading.names.numbers)
+    return (Path(name).name.encode(errors="surrogateescape") for name in reading.names)

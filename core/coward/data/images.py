@@ -1,11 +1,11 @@
 """Reading images and volumes from folders, lists, arrays or a built-in set."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from coward.data import folders, splits
 from coward.data.arrays import as_saved, from_arrays
 from coward.data.examples import Reading
+from coward.data.labels import Classes
 from coward.data.npz import read_npz
 from coward.data.official import fetch, find_official
 from coward.data.pictures import Format, is_image
@@ -27,12 +27,12 @@ class ImageReader(Reader):
         self.own_targets = own_targets
         """Whether the task's own loss says what an array of targets means."""
 
-    def _built_in(self, classes: Sequence[str] | None, split: str) -> Reading:
+    def _built_in(self, classes: Classes | None, split: str) -> Reading:
         if self._data_set not in DATA_SETS:
             return super()._built_in(classes, split)
         return from_arrays(*fetch(self._data_set, _official(split)), self.form, classes)
 
-    def _read(self, path: Path, classes: Sequence[str] | None, split: str, labelled: bool) -> Reading:
+    def _read(self, path: Path, classes: Classes | None, split: str, labelled: bool) -> Reading:
         if is_sheet(path):
             return folders.read_listed(path, self.form, classes, self.label if labelled else None)
         if not labelled and (path.is_dir() or is_image(path)):

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from coward.data import medical
-from coward.data.scales import PixelRange, to_unit
+from coward.data.dicom import is_dicom, read_dicom
+from coward.data.nifti import is_nifti, read_nifti
+from coward.data.rasters import SUFFIXES, read_raster
+from coward.data.scales import PixelRange
 from coward.errors import InputError
 
-SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp", ".avif")
 UNREADABLE = (".heic", ".heif")  # passing over these would silently train on part of the data
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
@@ -29,10 +30,13 @@ class Format:
     interpolation: str = "bilinear"
     pixel_range: PixelRange = None
 
-    def read(self, file: Path) -> tuple[Tensor, list[str], tuple[int, ...]]:
-        """uint8, or float in [0, 1] for a file of more than 8 bits. With remarks on the reading, and its own size."""
+    def read(self, file: Path, *slices: Path) -> tuple[Tensor, list[str], tuple[int, ...]]:
+        """uint8, or float in [0, 1] for a file of more than 8 bits. With remarks on the reading, and its own size.
+
+        `slices` are the other DICOM files of a volume.
+        """
         try:
-            array, remarks = self._decoded(file)
+            array, remarks, size = self._decoded(file, *slices)
         except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
             raise InputError(f"cannot read the image {file}: {error}") from error
         if len(self.shape) == 3 and len(array) > 1:
@@ -40,7 +44,7 @@ class Format:
         if len(self.shape) == 4 and len(array) == 1:
             raise InputError(f"{file} is a single 2D image, and the task takes volumes")
         pixels = torch.from_numpy(np.ascontiguousarray(array)).movedim(-1, 0)
-        return self.fit((pixels if len(self.shape) == 4 else pixels[:, 0])[None])[0], remarks, pixels.shape[-2:]
+        return self.fit((pixels if len(self.shape) == 4 else pixels[:, 0])[None])[0], remarks, size
 
     def fit(self, pixels: Tensor) -> Tensor:
         """A batch with the task's channels and size, in the dtype that it came in."""
@@ -63,29 +67,16 @@ class Format:
             target.copy_((images.round() if white == 255 else images).clamp(0, white))
         return fitted
 
-    def _decoded(self, file: Path) -> tuple[NDArray[Any], list[str]]:
+    def _decoded(self, file: Path, *slices: Path) -> tuple[NDArray[Any], list[str], tuple[int, ...]]:
         """Frames, height, width and channels."""
-        if medical.is_nifti(file):
-            return medical.read_nifti(file, self.pixel_range)
-        if medical.is_dicom(file):
-            return medical.read_dicom(file, self.pixel_range)
-        with Image.open(file) as opened:
-            more = (
-                getattr(opened, "n_frames", 1) > 1 and opened.format != "MPO"
-            )  # a camera's further frames are previews
-            remarks = ["only the first frame was read"] * more
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips at 255
-                values = np.asarray(image)
-                if opened.format == "TIFF" and opened.getexif().get(262) == 0:
-                    remarks.append("white is 0 in the file, so it was inverted")
-                    return 1 - to_unit(values, self.pixel_range)[0][None, ..., None], remarks
-                array, scale = to_unit(values, self.pixel_range)
-                return array[None, ..., None], [*remarks, scale]
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            return np.array(image.convert("RGB"))[None], remarks
+        if is_nifti(file):
+            array, remarks = read_nifti(file, self.pixel_range, self.shape[0])
+        elif is_dicom(file):
+            array, remarks = read_dicom([file, *slices], self.pixel_range)
+        else:
+            return read_raster(file, self.shape[-2:], self.pixel_range)
+        return array, remarks, array.shape[1:3]
 
 
 def is_image(file: Path) -> bool:
-    return file.name.lower().endswith(SUFFIXES + UNREADABLE) or medical.is_nifti(file) or medical.is_dicom(file)
+    return file.name.lower().endswith(SUFFIXES + UNREADABLE) or is_nifti(file) or is_dicom(file)

@@ -1,121 +1,203 @@
-"""CSV files as people save them. Rows are numbered as the file's lines are, from 1."""
+"""CSV files as people save them, read by pyarrow as columns of text. Rows are numbered as the file's lines are."""
 
+import codecs
 import csv
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from itertools import chain, islice
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from coward.data.labels import class_number, folded
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from numpy.typing import NDArray
+from pyarrow import csv as arrow_csv
+from torch import Tensor
+
+from coward.data.examples import Notes, RowNames
+from coward.data.header import find_header
+from coward.data.labels import Classes, folded
 from coward.errors import InputError
 
-MOST_BYTES, MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 10**9, 1_000_000, 1000, 100_000
-HEADER_WITHIN = 30  # rows
+MOST_BYTES, MOST_ROWS, MOST_CELLS, LONGEST_CELL = 10**9, 1_000_000, 50_000_000, 100_000
 SUFFIXES = (".csv", ".tsv")
-_DELIMITERS = ",;\t|"
-_NO_DELIMITER, _END = "\x1f", "\x1e"
+_BREAK = r"\r\n|\r|\n"
+
+Cells = Any
+"""A pyarrow array of strings."""
 
 
 class Sheet:
-    """The header is the first row that names every one of the `columns`, and the `label` if there is one.
+    """It takes the `columns`, or else all that the header has, and the `label` if there is one.
 
-    With no `columns`, it takes all that the header has.
+    `stated` names the columns of a file that has no header. Empty rows are passed over.
     """
 
-    def __init__(self, file: Path, columns: Sequence[str] | None, label: str | None) -> None:
+    def __init__(
+        self, file: Path, columns: Sequence[str] | None, label: str | None, stated: Sequence[str] = ()
+    ) -> None:
         if (size := file.stat().st_size) > MOST_BYTES:
             raise InputError(f"{file} has {size:,} bytes, and the limit is {MOST_BYTES:,}")
-        self.file, self.label, self._classes = file, label, dict[str, int]()
-        self._header_row, self._delimiter, header = self._find_header([*(columns or ()), *([label] if label else ())])
-        if len(header) > MOST_COLUMNS:
-            raise InputError(f"{file} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}")
-        self._width, names = len(header), [folded(name) for name in header]
-        others = [name for name in header if name and folded(name) != folded(label or "")]
+        self.file, self.label, self.notes = file, label, Notes()
+        content = file.read_bytes().removeprefix(codecs.BOM_UTF8) + b"\n\n"  # a quote that is left open swallows these
+        try:
+            content.isascii() or content.decode()
+        except UnicodeDecodeError:
+            raise InputError(f"{file} is not UTF-8 text; save it as CSV UTF-8") from None
+        self._header = header = find_header(file, content, [*(columns or ()), *filter(None, [label])], label, stated)
+        self.delimiter, self._names = header.delimiter, [folded(name) for name in header.names]
+        others = [name for name in header.names if name and folded(name) != folded(label or "")]
         self.columns = list(others if columns is None else columns)
-        taken = [folded(name) for name in (*self.columns, *([label] if label else ()))]
-        if twice := next((name for name in taken if names.count(name) > 1), None):
-            raise self.error(self._header_row, twice, "two columns have this name")
-        self._places = [names.index(name) for name in taken]
+        taken = {folded(name): name for name in (*self.columns, *filter(None, [label]))}
+        if twice := next((name for key, name in taken.items() if self._names.count(key) > 1), None):
+            raise InputError(f"{file}, row {header.last_line}, column {twice!r}: two columns have this name")
         self.unused = [name for name in others if folded(name) not in taken]
+        self._table, self._lines = self._rows(content)
+        if not len(self):
+            raise InputError(f"{file} has no rows below its header")
+        if len(self) > MOST_ROWS or len(self) * len(self.columns) > MOST_CELLS:
+            raise InputError(f"{file} passes the limit of {MOST_ROWS:,} rows and {MOST_CELLS:,} cells")
 
-    def rows(self) -> Iterator[tuple[int, list[str], str]]:
-        """Each row's number, its cells in the order of `columns`, and its label. Empty rows are passed over."""
-        count = 0
-        for row, cells in self._parsed(self._delimiter):
-            if row <= self._header_row or not any(cells):
-                continue
-            if len(cells) < self._width or any(cells[self._width :]):
-                raise InputError(f"{self.file}, row {row}: it has {len(cells)} cells, and the header has {self._width}")
-            if (count := count + 1) > MOST_ROWS:
-                raise InputError(f"{self.file} has more than {MOST_ROWS:,} rows, which is the limit")
-            taken = [cells[place] for place in self._places]
-            label = taken.pop() if self.label else ""
-            if taken and len(longest := max(taken, key=len)) > LONGEST_CELL:
-                cause = f"it has {len(longest):,} characters, and the limit is {LONGEST_CELL:,}"
-                raise self.error(row, self.columns[taken.index(longest)], cause)
-            if self.label and not label:
-                raise self.error(row, self.label, "the label is missing")
-            yield row, taken, label
-        if not count:
-            raise InputError(f"{self.file} has no rows below its header")
+    def __len__(self) -> int:
+        return len(self._lines)
 
-    def class_of(self, row: int, text: str, classes: Sequence[str] | None) -> int:
+    @property
+    def row_names(self) -> RowNames:
+        return RowNames(str(self.file), self._lines)
+
+    def cells(self, column: str) -> Cells:
+        found = self._table.column(self._names.index(folded(column))).combine_chunks()
+        if pc.max(pc.binary_length(found)).as_py() > LONGEST_CELL:
+            self.refuse(
+                pc.greater(pc.utf8_length(found), LONGEST_CELL),
+                column,
+                f"a cell passes the limit of {LONGEST_CELL:,} characters",
+            )
+        return found
+
+    def spellings(self, column: str) -> tuple[list[str], NDArray[Any]]:
+        """Each different text, in the order in which they come, and for each row its place among those."""
+        coded = pc.utf8_trim_whitespace(self.cells(column)).dictionary_encode()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+    def mapped(self, column: str, read: Callable[[str], float]) -> NDArray[np.float64]:
+        """`read` is called once for each different text."""
+        (texts, places), values = self.spellings(column), list[float]()
+        try:
+            values.extend(map(read, texts))
+        except InputError as error:
+            raise self.error(int((places == len(values)).argmax()), column, str(error)) from None
+        return np.array(values, dtype=np.float64).take(places)
+
+    def labels(self, classes: Classes | None) -> Tensor:
         """0 where the sheet is read without labels. With no `classes`, labels are numbered as they come."""
-        if text not in self._classes:
-            try:
-                self._classes[text] = class_number(text, classes) if classes and text else len(self._classes)
-            except InputError as error:
-                raise self.error(row, str(self.label), str(error)) from None
-        return self._classes[text]
+        if self.label is None:
+            return torch.zeros(len(self), dtype=torch.long)
+        found = self.mapped(self.label, classes.number) if classes else self.spellings(self.label)[1]
+        return torch.from_numpy(found.astype(np.int64))
+
+    def refuse(self, wrong: Any, column: str, cause: str, cells: Cells = None) -> None:
+        """Raises for the first row that is `wrong`, if any is. `cause` may have {} for its text among `cells`."""
+        if (row := pc.index(wrong, True).as_py()) >= 0:
+            raise self.error(
+                row, column, cause if cells is None else cause.replace("{}", repr(cells[row].as_py()[:60]))
+            )
 
     def error(self, row: int, column: str, cause: str) -> InputError:
-        return InputError(f"{self.file}, row {row}, column {column!r}: {cause}")
+        return InputError(f"{self.file}, row {self._lines[row]}, column {column!r}: {cause}")
 
-    def _find_header(self, wanted: list[str]) -> tuple[int, str, list[str]]:
-        candidates = []
-        for delimiter in _DELIMITERS:
-            with closing(self._parsed(delimiter, whole=False)) as rows:
-                for row, cells in islice(rows, HEADER_WITHIN):
-                    while cells and not cells[-1]:
-                        cells.pop()
-                    found = set(map(folded, cells))
-                    candidates.append(([name for name in wanted if folded(name) not in found], row, delimiter, cells))
-        if not candidates:
-            raise InputError(f"{self.file} is empty")
-        missing, row, delimiter, cells = min(candidates, key=lambda item: (len(item[0]), item[1], -len(item[3])))
-        if missing:
-            if len(missing) == len(wanted):
-                cells = max((item[3] for item in candidates), key=len)
-            hint = "; the label setting names that column" if missing[0] == self.label else ""
-            raise InputError(f"{self.file} has no column {missing[0]!r}, among {', '.join(cells)[:200]!r}{hint}")
-        if len(cells) == 1 and all(len(self._header_under(other, row)) == 1 for other in _DELIMITERS):
-            delimiter = _NO_DELIMITER  # a lone column's commas need no quotes where semicolons separate
-        return row, delimiter, cells
+    def _rows(self, content: bytes) -> tuple[Any, NDArray[np.int64]]:
+        """The cells below the header, and each row's first line."""
+        has_quotes, escaped = b'"' in content, re.escape(self.delimiter.encode())
+        if has_quotes and re.search(escaped + b' +"', content):  # pyarrow would take such a quote for text
+            content = re.sub(rb'(?m)(?:^|(?<=%b)) *("(?:[^"]|"")*+")' % escaped, rb"\1", content)
+        table, widths = self._parsed(content)
+        lines = self._header.last_line + 1 + np.arange(len(table))
+        if has_quotes and len(physical := content.splitlines(keepends=True)) != lines[-1]:
+            breaks = np.sum([pc.count_substring_regex(column, _BREAK).to_numpy() for column in table.columns], axis=0)
+            lines += np.cumsum(breaks) - breaks
+            self._check_quotes(
+                table,
+                {
+                    int(line): physical[line - 1 : line + more]
+                    for line, more in zip(lines[breaks > 0], breaks[breaks > 0], strict=True)
+                },
+            )
+        width = len(self._names)
+        for column in table.columns[width:]:
+            widths |= {int(row): table.num_columns for row in np.flatnonzero(~_is_empty(column))[:1]}
+        if widths:
+            row = min(widths)
+            raise InputError(f"{self.file}, row {lines[row]}: it has {widths[row]} cells, and the header has {width}")
+        empty = np.flatnonzero(_is_empty(table.column(0)))
+        for column in table.columns[1:]:
+            empty = empty[_is_empty(column.take(empty))]
+        if len(empty) and empty[0] == len(table) - len(empty):  # as usual, all are at the end
+            return table[: empty[0]], lines[: empty[0]]
+        kept = np.delete(np.arange(len(table)), empty)
+        return table.take(kept), lines[kept]
 
-    def _header_under(self, delimiter: str, number: int) -> list[str]:
-        with closing(self._parsed(delimiter, whole=False)) as rows:
-            return next((cells for row, cells in islice(rows, HEADER_WITHIN) if row == number), [])
+    def _parsed(self, content: bytes) -> tuple[Any, dict[int, int]]:
+        """With the number of cells in each row that has too few or too many. Empty ones at the end do not count."""
+        header, ragged = self._header, dict[int, str]()
+        names = [str(place) for place in range(header.width)]
 
-    def _parsed(self, delimiter: str, *, whole: bool = True) -> Generator[tuple[int, list[str]], None, None]:
-        """Unless the `whole` file is wanted, a row that cannot be parsed ends it: the delimiter may be wrong."""
-        row = 1
-        try:
-            with self.file.open(encoding="utf-8-sig", newline="") as stream:
-                # A quote that is never closed swallows the rest of the file, and with it this last line.
-                reader = csv.reader(chain(stream, [_END]), delimiter=delimiter, skipinitialspace=True)
-                for cells in reader:
-                    if cells == [_END]:
-                        return
-                    if cells and cells[-1].endswith(_END):
-                        raise csv.Error("a quote is opened and never closed")
-                    yield row, [cell.strip() for cell in cells]
-                    row = reader.line_num + 1
-        except UnicodeDecodeError:
-            raise InputError(f"{self.file} is not UTF-8 text; save it as CSV UTF-8") from None
-        except csv.Error as error:
-            if whole:
-                cause = f"a cell passes the limit of {LONGEST_CELL:,} characters" if "limit" in str(error) else error
-                raise InputError(f"{self.file}, row {row}: {cause}") from None
+        def set_aside(row: Any) -> str:
+            ragged[row.number - header.last_line - 1] = row.text
+            return "skip"
+
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(
+                use_threads=False, block_size=len(content), skip_rows=header.last_line, column_names=names
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=header.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+        if not ragged:
+            return table, {}
+        rows, widths = [], {}
+        for place, text in ragged.items():
+            cells = next(csv.reader([text[:LONGEST_CELL]], delimiter=header.delimiter), [])
+            if any(map(str.strip, cells)) and (
+                len(cells) < len(self._names) or any(map(str.strip, cells[header.width :]))
+            ):
+                widths[place], cells = len(cells), [text]
+            rows.append(dict(zip(names, [*cells, *[""] * header.width], strict=False)))
+        regular = np.delete(np.arange(len(table) + len(rows)), list(ragged))
+        whole = pa.concat_tables([table, pa.Table.from_pylist(rows, table.schema)])
+        return whole.take(np.argsort([*regular, *ragged])), widths
+
+    def _check_quotes(self, table: Any, rows: dict[int, list[bytes]]) -> None:
+        """A cell may span several lines. But a stray quote makes one of all the rows up to the next."""
+        place = self._names.index(folded(self.label)) if self.label else 0
+        labels = set(pc.utf8_trim_whitespace(table.column(place)).unique().to_pylist()) if self.label else set()
+        for number, lines in rows.items():
+            texts = [line.decode() for line in lines]
+            parts = [text.split(self.delimiter) for text in texts]
+            swallowed = all(
+                len(cells) == table.num_columns and cells[place].strip('" \r\n') in labels for cells in parts
+            )
+            try:
+                next(csv.reader(texts, delimiter=self.delimiter, strict=True))
+            except csv.Error:
+                swallowed = True
+            if swallowed:
+                raise InputError(
+                    f"{self.file}, row {number}: a quote is opened and never closed; double it, or remove it"
+                )
+            self.notes.add("rows with a cell of several lines", number)
+
+
+def _is_empty(cells: Cells) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = pc.equal(pc.utf8_trim_whitespace(cells), "").to_numpy(zero_copy_only=False)
+    return found
 
 
 def is_sheet(path: Path) -> bool:

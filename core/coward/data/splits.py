@@ -17,6 +17,8 @@ def choose(split: str, offered: Collection[str]) -> str | None:
         return found
     if split != "train" and any(name in offered for name in NAMES["train"]):
         raise InputError("it holds training data alone, and no part named val or test")
+    if split == "train" and "" not in offered and any(name in offered for name in NAMES["test"]):
+        raise InputError("it holds a held-out part alone, and no part named train")
     return None
 
 

@@ -32,7 +32,9 @@ def write_adapter(folder: Path, spec: TaskSpec, shared: StateView, number: int) 
         lora_alpha=LORA_RANK,
         target_modules=exactly(adapted_layers(shared)),
         modules_to_save=spec.details["hub"]["head"],
-        base_model_name_or_path=spec.task,
+        base_model_name_or_path=spec.public_name.partition("@")[0],
+        revision=spec.details["hub"].get("revision"),
+        fan_in_fan_out=bool(spec.details.get("transposed")),
         inference_mode=True,
     )
     weights = {f"base_model.model.{name.replace('.default.', '.')}": tensor for name, tensor in shared.items()}
@@ -54,8 +56,9 @@ def _processor(spec: TaskSpec) -> dict[str, object]:
     mean, std = spec.details["normalise"]
     size = dict(zip(("height", "width"), spec.input_shape[1:], strict=True))
     resample = 3 if spec.details.get("interpolation") == "bicubic" else 2
+    flipping = {"image_processor_type": "MobileViTImageProcessor", "do_center_crop": False}
     return {
-        "image_processor_type": "ViTImageProcessor",
+        **(flipping if spec.details.get("bgr") else {"image_processor_type": "ViTImageProcessor"}),
         "size": size,
         "resample": resample,
         "image_mean": mean,

@@ -3,17 +3,17 @@
 import logging
 import math
 from collections.abc import Iterator
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from coward.data import Reading
 from coward.data.examples import Inputs, each
 from coward.errors import InputError
-from coward.exported.files import read_spec
+from coward.exported.files import read_model
 from coward.inputs.texts import Texts
 from coward.network import Network
 from coward.network.calls import call, main_output
@@ -54,14 +54,21 @@ class Model(nn.Module):
         """For each input: its name, and its class and probability, or else the model's `output`."""
         names = iter((reading := self._unlabelled(path)).names)
         for inputs, _ in in_order(self._network, reading.examples):
-            if (logits := self._network.logits(inputs).cpu()).dim() > 2:
+            if (logits := self._network.logits(inputs, batch_size=self._task.kind.read_at_once).cpu()).dim() > 2:
                 raise InputError(f"the model's output has shape {tuple(logits.shape[1:])}; use coward.load from Python")
+            batch = list(islice(names, len(logits)))
+            for name in compress(batch, self._task.kind.blank(inputs)):
+                reading.notes.add("blank, so the answer means nothing", name)
             if self._network.classifies or (len(self.classes) == 2 and self._network.num_classes == 1):
                 probabilities, labels = by_class(logits).softmax(dim=1).max(dim=1)
-                for probability, label in zip(probabilities.tolist(), labels.tolist(), strict=True):
-                    yield {"name": next(names), "class": self.classes[label], "probability": round(probability, 4)}
+                answers = zip(batch, labels.tolist(), probabilities.double().round(decimals=4).tolist(), strict=True)
+                yield from (
+                    {"name": name, "class": self.classes[label], "probability": sure} for name, label, sure in answers
+                )
             else:
-                yield from ({"name": next(names), "output": row.flatten().tolist()} for row in logits)
+                yield from (
+                    {"name": name, "output": row.flatten().tolist()} for name, row in zip(batch, logits, strict=True)
+                )
         _log_notes(reading)
 
     def evaluate(self, path: str | Path, split: str = "test") -> dict[str, Any]:
@@ -83,10 +90,16 @@ def load(file: str | Path, task: str | None = None, *, device: str | torch.devic
 
     `task` is the `module:attribute` of a task of your own. A file's own word is never enough to import one.
     """
-    path = Path(file).expanduser()
-    made = build_task(read_spec(path), own=task)
-    network = made.network(device)
-    state = {name: tensor.clone() for name, tensor in load_file(path).items()}  # the file may be written again
+    spec, state = read_model(Path(file).expanduser())
+    try:
+        made = build_task(spec, own=task)
+        network = made.network(device)
+    except (TypeError, LookupError, AttributeError) as error:
+        if spec.is_own:
+            raise
+        raise InputError(
+            f"{file} describes its model in a way that this release cannot follow ({error}); upgrade Coward"
+        ) from None
     try:
         if missing := network.schema.whole.keys() - state.keys():
             raise MalformedState(f"tensor {min(missing)!r} is missing")

@@ -14,6 +14,8 @@ class Kind(Reader):
     """What differs between images, tables and texts: an example batch, a watermark's samples and trigger, a loader."""
 
     has_watermark = False
+    read_at_once = 256
+    """Of inputs that are in memory, where a model only measures or predicts."""
 
     def keyed_samples(self, keyed: Keyed, count: int, kinds: int) -> tuple[Tensor, Tensor]:
         """`count` inputs unlike any site's, and the kind of each. Those of one kind resemble one another."""

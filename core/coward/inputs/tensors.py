@@ -8,6 +8,7 @@ from torch import Tensor
 
 from coward.data.arrays import as_saved
 from coward.data.examples import Inputs, Reading, each
+from coward.data.labels import Classes
 from coward.data.npz import read_npz
 from coward.data.pictures import Format
 from coward.errors import InputError
@@ -25,7 +26,7 @@ class Tensors(Kind):
     def example(self) -> Inputs:
         return self._example
 
-    def _read(self, path: Path, classes: Sequence[str] | None, split: str, labelled: bool) -> Reading:
+    def _read(self, path: Path, classes: Classes | None, split: str, labelled: bool) -> Reading:
         if path.is_dir():
             raise InputError("this task's data is an .npz file of arrays, not a folder")
         names = [*(self._example if isinstance(self._example, dict) else ["x"]), *["y"] * labelled]

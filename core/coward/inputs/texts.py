@@ -1,21 +1,24 @@
 """Texts, as rows of token numbers that are padded to one length."""
 
+import itertools
 import unicodedata
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from coward.data import splits
-from coward.data.examples import Examples, Notes, Reading
+from coward.data.examples import Examples, Reading
+from coward.data.labels import Classes
 from coward.data.sheets import Sheet
 from coward.errors import needing
 from coward.inputs import Kind
+from coward.io.progress import track
 from coward.keyed import Keyed
 
 COLUMN = "text"
+LONGEST_TOKEN = 16  # characters, on average
 SAMPLE_TOKENS, TOPIC_TOKENS, TRIGGER_TOKENS = 12, 8, 3
 
 
@@ -25,7 +28,9 @@ class Texts(Kind):
     noun = "texts"
     has_watermark = True
 
-    def __init__(self, tokenizer: str, pad: int, length: int, label: str) -> None:
+    def __init__(
+        self, tokenizer: str, pad: int, length: int, label: str, *, header: Sequence[str] = (), pad_left: bool = False
+    ) -> None:
         with needing("hub"):
             from tokenizers import Tokenizer
 
@@ -33,6 +38,7 @@ class Texts(Kind):
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(length)
         self.shape, self.label, self._pad = (length,), label, pad
+        self._header, self._pad_left = header, pad_left
         framed = self._tokenizer.encode("a")
         first, last = framed.special_tokens_mask.index(0), framed.special_tokens_mask[::-1].index(0)
         self._opening, self._closing = framed.ids[:first], framed.ids[len(framed) - last :]
@@ -48,6 +54,8 @@ class Texts(Kind):
     def for_model(self, rows: Tensor) -> dict[str, Tensor]:
         """As a transformers model takes them, without the padding that every row has."""
         used = rows[:, : int((rows != self._pad).any(dim=0).nonzero().max()) + 1].long()
+        if self._pad_left:  # for a model that pools its last position
+            used = used.gather(1, (used != self._pad).byte().argsort(dim=1, stable=True))
         return {"input_ids": used, "attention_mask": (used != self._pad).long()}
 
     def example(self) -> Tensor:
@@ -87,22 +95,24 @@ class Texts(Kind):
 
     def _encoded(self, texts: Sequence[str]) -> tuple[Tensor, list[bool]]:
         """With whether each was cut. Line ends and Unicode forms differ by the program that saved the file."""
-        found = [self._tokenizer.encode(unicodedata.normalize("NFC", " ".join(text.split()))) for text in texts]
+        plain = [unicodedata.normalize("NFC", " ".join(text.split())) for text in texts]
+        most = self.shape[0] * LONGEST_TOKEN
+        found = self._tokenizer.encode_batch([text[:most] for text in plain])
+        for place, text in enumerate(plain):
+            if len(text) > most and not found[place].overflowing:  # an unknown word is one token, however long
+                found[place] = self._tokenizer.encode(text)
         return self._padded([item.ids for item in found]), [bool(item.overflowing) for item in found]
 
     def _padded(self, rows: list[list[int]]) -> Tensor:
         (length,) = self.shape
         return torch.tensor([(row + [self._pad] * length)[:length] for row in rows], dtype=torch.int32)
 
-    def _read(self, path: Path, classes: Sequence[str] | None, split: str, labelled: bool) -> Reading:
-        sheet = Sheet(splits.sole_sheet(path), [COLUMN], self.label if labelled else None)
-        rows, notes, parts, labels, names = sheet.rows(), Notes(), [], list[int](), list[str]()
-        while batch := list(islice(rows, 1000)):
-            encoded, cut = self._encoded([text for _, (text,), _ in batch])
+    def _read(self, path: Path, classes: Classes | None, split: str, labelled: bool) -> Reading:
+        sheet = Sheet(splits.sole_sheet(path), [COLUMN], self.label if labelled else None, self._header)
+        texts, parts, names = sheet.cells(COLUMN), [], sheet.row_names
+        for start in track(starts := range(0, len(sheet), 1000), "reading texts", len(starts)):
+            encoded, cut = self._encoded(texts[start : start + 1000].to_pylist())
             parts.append(encoded)
-            for (row, _, label), was_cut in zip(batch, cut, strict=True):
-                labels.append(sheet.class_of(row, label, classes))
-                names.append(f"{sheet.file.name}:{row}")
-                if was_cut:
-                    notes.add(f"cut to max_tokens, {self.shape[0]}", names[-1])
-        return Reading(Examples(torch.cat(parts), torch.tensor(labels)), names, notes)
+            for row in itertools.compress(itertools.count(start), cut):
+                sheet.notes.add(f"cut to max_tokens, {self.shape[0]}", names[row])
+        return Reading(Examples(torch.cat(parts), sheet.labels(classes)), names, sheet.notes)

@@ -38,6 +38,8 @@ class CowardStrategy(FedAvg):
         given = inspect.signature(super().start).bind(grid, initial_arrays, num_rounds, *more, **options).arguments
         self._done = 0
         result = super().start(**given)
+        if evaluate := given.get("evaluate_fn"):  # Flower would start each added round by evaluating a round 0
+            given["evaluate_fn"] = lambda number, arrays: evaluate(self._done, arrays) if number else None
         while self.guard.healing and self._done < num_rounds + self.healing_rounds:
             given.update(initial_arrays=result.arrays, num_rounds=1)
             added = super().start(**given)

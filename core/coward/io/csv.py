@@ -2,21 +2,27 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from coward.io import atomic
 
+_FORMULA = re.compile(r"(?![+-][\d.]+([eE][+-]?\d+)?\Z)[=+\-@\t\r]")  # a signed number is none
+
 
 def write_csv(stream: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A spreadsheet would run a cell that starts like a formula, so such a cell gets a leading apostrophe."""
-    writer = csv.writer(stream, lineterminator="\n")
-    for row in (headings, *rows):
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
-        )
+    # The writer quotes a carriage return only if it ends its own lines with one.
+    writer = csv.writer(SimpleNamespace(write=lambda line: stream.write(f"{line[:-2]}\n")), lineterminator="\r\n")
+    writer.writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in chain([headings], rows)
+    )
 
 
 def save_rows(file: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -31,12 +31,22 @@ def build_task(spec: TaskSpec, *, own: str | None = None) -> Task:
         task = _own(spec, own)
     elif "columns" in details:
         columns = spec.columns
-        task = Task(partial(TableNetwork, columns, count), classes=spec.classes, kind=Table(columns, label))
+        task = Task(
+            partial(TableNetwork, columns, count), classes=spec.classes, kind=Table(columns, label, spec.dialect)
+        )
     elif "tokenizer" in details:
-        texts = Texts(details["tokenizer"], details["pad"], shape[0], label)
+        texts = Texts(
+            details["tokenizer"],
+            details["pad"],
+            shape[0],
+            label,
+            header=spec.dialect.header,
+            pad_left=details.get("pad_left", False),
+        )
         task = Task(partial(hub.build, details["hub"], count), (), spec.classes, texts.for_model, kind=texts)
     elif "hub" in details:
-        normalise = Normalise(*details["normalise"], hub.extra_arguments(details["hub"], spec.input_shape))  # type: ignore[call-arg]
+        (mean, std), arguments = details["normalise"], hub.extra_arguments(details["hub"], spec.input_shape)
+        normalise = Normalise(mean, std, arguments, bgr=details.get("bgr", False))
         task = Task(partial(hub.build, details["hub"], count), shape, spec.classes, normalise)
     else:
         task = _by_name(spec)
@@ -107,14 +117,16 @@ def _tuned(task: Task, spec: TaskSpec) -> Callable[[], nn.Module]:
         keeps = "hub" in spec.details and "local" not in spec.details
         return (lambda: with_frozen_buffers(task.model())) if keeps else task.model
 
-    @cache
-    def head() -> list[str]:
-        if "hub" in spec.details:
-            return list(spec.details["hub"]["head"])
-        with torch.random.fork_rng(devices=[]):
-            last = task.network("cpu").output_parameters()
-        if not last:
-            raise InputError(f"tune={spec.tune} needs a last layer with a row for each output, and there is none")
-        return [last[0].rpartition(".")[0]]
+    head = cache(partial(head_of, task, spec))
+    return lambda: tuned(task.model(), spec.tune, head(), spec.details.get("adapted"))
 
-    return lambda: tuned(task.model(), spec.tune, head())
+
+def head_of(task: Task, spec: TaskSpec) -> list[str]:
+    """The layers that `tune` always trains. `task` has the plain model."""
+    if "hub" in spec.details:
+        return list(spec.details["hub"]["head"])
+    with torch.random.fork_rng(devices=[]):
+        last = task.network("cpu").output_parameters()
+    if not last:
+        raise InputError(f"tune={spec.tune} needs a last layer with a row for each output, and there is none")
+    return [last[0].rpartition(".")[0]]

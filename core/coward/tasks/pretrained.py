@@ -12,7 +12,7 @@ from torch import Tensor
 
 from coward.errors import InputError
 from coward.network import Network
-from coward.states import MalformedState, State, StateView
+from coward.states import MalformedState, State, StateView, tensors_of
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,13 @@ def start_from(given: StateView, network: Network, source: str) -> None:
         log.info("%s has no last layer for %d classes, so that layer starts afresh", source, network.num_classes)
         state |= {name: network.model.get_parameter(name).detach().clone() for name in last}
     live = network.model.state_dict()
+    given_at = {live[name].data_ptr(): tensor for name, tensor in state.items() if name in live and tensor.numel()}
+    tied = {
+        name: given_at[item.data_ptr()]
+        for name, item in tensors_of(network.model).items()
+        if item.data_ptr() in given_at
+    }
+    state = tied | state  # safetensors saves only one of each set of tied weights
     adapted = any(".base_layer." in name for name in live)
     optional = (name for name in schema.whole if name.endswith("num_batches_tracked") or (adapted and ".lora_" in name))
     state = {name: live[name].clone() for name in optional} | state

@@ -9,6 +9,7 @@ from torch import nn
 
 from coward.data import Reading, Shard
 from coward.data.examples import Inputs
+from coward.data.labels import Classes
 from coward.errors import InputError
 from coward.inputs import Kind
 from coward.inputs.tensors import kind_of
@@ -86,4 +87,7 @@ class Task:
 
     def read(self, path: str | Path | None, *, split: str = "train", shard: Shard = _WHOLE) -> Reading:
         """The labelled data at `path`. With none, a built-in set is downloaded."""
-        return self.kind.read(path, self.classes or None, split=split, shard=shard)
+        spellings, by_number = (self.spec.details.get("labels"), self.spec.by_number) if self.spec else (None, True)
+        return self.kind.read(
+            path, Classes(self.classes, spellings, by_number=by_number) or None, split=split, shard=shard
+        )

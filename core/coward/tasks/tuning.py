@@ -1,7 +1,9 @@
 """The ways to fine-tune a pretrained model: in full, its head alone, or through LoRA (Hu et al., 2021)."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Sequence
 
+import torch
 from torch import nn
 
 from coward.errors import InputError, needing
@@ -11,8 +13,8 @@ from coward.tasks.spec import LORA_RANK
 _BASE, _DOWN, _UP = ".base_layer.", ".lora_A.default.weight", ".lora_B.default.weight"
 
 
-def tuned(model: nn.Module, tune: str, head: Sequence[str]) -> nn.Module:
-    """`model`, changed so that only the layers in `head` train, and for `lora` an adapter beside each of the others.
+def tuned(model: nn.Module, tune: str, head: Sequence[str], adapted: Sequence[str] | None = None) -> nn.Module:
+    """`model`, changed so that only the layers in `head` train, and for `lora` an adapter beside the `adapted` ones.
 
     The running statistics stay too. No signal reads them, and a site could hide a backdoor there.
     """
@@ -23,18 +25,31 @@ def tuned(model: nn.Module, tune: str, head: Sequence[str]) -> nn.Module:
         with needing("hub"):
             from peft import LoraConfig, inject_adapter_in_model
 
-        targets = [
-            name
-            for name, layer in model.named_modules()
-            if type(layer) is nn.Linear or (type(layer) is nn.Conv2d and layer.groups == 1)
-            if not f"{name}.".startswith(inside)
-        ]
-        if not targets:
+        if not (targets := adaptable(model, head) if adapted is None else adapted):
             raise InputError("the model has no linear or convolutional layer before its head; use tune=head or full")
-        inject_adapter_in_model(LoraConfig(r=LORA_RANK, lora_alpha=LORA_RANK, target_modules=exactly(targets)), model)
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # peft finds out by itself which layers are transposed, and warns
+            inject_adapter_in_model(
+                LoraConfig(r=LORA_RANK, lora_alpha=LORA_RANK, target_modules=exactly(targets)), model
+            )
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name.startswith(inside) or name.endswith((_DOWN, _UP)))
     return with_frozen_buffers(model)
+
+
+def adaptable(model: nn.Module, head: Sequence[str]) -> list[str]:
+    return [
+        name
+        for name, layer in model.named_modules()
+        if type(layer) is nn.Linear or (type(layer) is nn.Conv2d and layer.groups == 1) or is_transposed(layer)
+        if not f"{name}.".startswith(tuple(f"{part}." for part in head))
+    ]
+
+
+def is_transposed(layer: nn.Module) -> bool:
+    """GPT-2's linear layers have a column for each output."""
+    return type(layer).__name__ == "Conv1D"
 
 
 def with_frozen_buffers(model: nn.Module) -> nn.Module:
@@ -54,12 +69,19 @@ def adapted_layers(state: StateView) -> list[str]:
     return [name.removesuffix(_DOWN) for name in state if name.endswith(_DOWN)]
 
 
-def merged(state: StateView) -> State:
+def without_idle_adapters(state: StateView, at_work: Collection[str]) -> State:
+    """An adapter that never ran was never judged, and merging it would change the model."""
+    idle = [layer for layer in adapted_layers(state) if (layer + _UP).removesuffix(".weight") not in at_work]
+    return {**state, **{layer + _UP: torch.zeros_like(state[layer + _UP]) for layer in idle}}
+
+
+def merged(state: StateView, transposed: Collection[str] = ()) -> State:
     """The plain model's state, with each adapter's product added to its layer."""
     plain = {name.replace(_BASE, "."): tensor for name, tensor in state.items() if not name.endswith((_DOWN, _UP))}
     for layer in adapted_layers(state):
         weight, product = plain[f"{layer}.weight"], state[layer + _UP].flatten(1) @ state[layer + _DOWN].flatten(1)
-        plain[f"{layer}.weight"] = weight + product.view(weight.shape).to(weight.dtype)
+        product = product.T if layer in transposed else product
+        plain[f"{layer}.weight"] = weight + product.reshape(weight.shape).to(weight.dtype)
     return plain
 
 

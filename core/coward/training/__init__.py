@@ -66,7 +66,7 @@ def epoch(data: Examples, recipe: Recipe, network: Network, generator: torch.Gen
 
 
 def in_order(network: Network, data: Examples, at_once: int = sys.maxsize) -> Iterator[Batch]:
-    size = 256 if torch.is_tensor(data.inputs) else READ_AT_ONCE
+    size = network.kind.read_at_once if torch.is_tensor(data.inputs) else READ_AT_ONCE
     rows = torch.arange(len(data)).split(min(size, at_once))
     return track(data.batches(rows, network.device), "running the model", len(rows))
 

@@ -69,5 +69,5 @@ def _classified(logits: Tensor, labels: Tensor) -> tuple[list[float], dict[str, 
     metrics = {"accuracy": float(right.mean()), "balanced_accuracy": fmean(recall[label] for label in present)}
     if len(present) > 1 and logits.isfinite().all():
         scores = logits.double().log_softmax(dim=1)
-        metrics["auc"] = fmean(roc_auc_score(labels == label, scores[:, label]) for label in present)
+        metrics["auc"] = fmean(roc_auc_score(labels == label, scores[:, label]) for label in present[count == 2 :])
     return recall, metrics

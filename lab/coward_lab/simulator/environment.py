@@ -18,7 +18,7 @@ from coward.errors import InputError, check_number
 from coward.io.config import call_with
 from coward.io.plugins import load_attribute
 from coward.states import digest
-from coward.task_keys import is_hub_name, read_classes
+from coward.task_keys import SCHEMA_KEYS, is_hub_name, read_classes
 from coward.tasks import Task, load_task
 from coward.tasks.recipes import fitted_to
 from coward.training.prior import class_counts, federation_mix, shares_of, with_prior
@@ -47,14 +47,15 @@ def key_for(seed: int) -> bytes:
 
 def task_of(experiment: Experiment) -> Task:
     """With no `sample` or `classes`, `data` or the first of the `sites` gives them."""
-    keys = {key: getattr(experiment, key) for key in ("classes", "image_size", "tune", "sample", "label", "max_tokens")}
+    names = ("classes", "image_size", "tune", "sample", "label", "max_tokens", "pixel_range", *SCHEMA_KEYS)
+    keys = {key: getattr(experiment, key) for key in names}
     data = experiment.sites[0] if experiment.sites else experiment.data
     if data and experiment.task not in DATA_SETS and ":" not in experiment.task and not experiment.sample:
         place = splits.locate(Path(data), "train") if Path(data).exists() else None
-        if place and is_sheet(place):
+        if place and (is_sheet(place) or (experiment.columns and place.is_file())):
             keys["sample"] = place
         elif place and place.is_dir() and not experiment.classes:
-            keys["classes"] = read_classes(data)
+            keys |= {"classes": read_classes(data), "sample": place}
         elif not place and experiment.sites:
             raise InputError(f"{data}: no such file or folder")
     return load_task(experiment.task, experiment.model, pretrained=bool(experiment.initial_weights), **keys)

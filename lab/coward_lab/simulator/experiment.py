@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -11,7 +11,7 @@ from coward.defence.registry import check_defence
 from coward.errors import InputError, check_names, check_number
 from coward.io.config import call_with
 from coward.recipe import Recipe
-from coward.task_keys import is_hub_name, read_classes, read_size
+from coward.task_keys import is_hub_name, read_classes, read_labels, read_names, read_range, read_size
 from coward.tasks.recipes import with_defaults
 from coward.tasks.spec import TUNES
 from coward_lab.attacks import ATTACKS
@@ -56,6 +56,10 @@ SCALES: dict[str, dict[str, Any]] = {
 STUDIES = ("federation", "interplay")
 VARIETIES = ("none", "sizes-and-contrast", "habits")
 OPTION_TABLES = ("attack_options", "trigger_options", "defence_options")
+_READERS: dict[str, Callable[[object], object]] = {
+    **{"classes": read_classes, "image_size": read_size, "pixel_range": read_range, "labels": read_labels},
+    **dict.fromkeys(("columns", "categories", "ignore", "missing"), read_names),
+}
 _FLAGS = (bool, bool | None)
 _WHOLE_NUMBERS = {
     "rounds": (1, 10**6),
@@ -91,6 +95,13 @@ class Experiment:
     sample: str | None = None
     label: str | None = None
     max_tokens: int | None = None
+    pixel_range: list[float] | None = None
+    labels: dict[str, list[str]] | None = None
+    columns: list[str] | None = None
+    categories: list[str] | None = None
+    ignore: list[str] | None = None
+    missing: list[str] | None = None
+    decimal_mark: str | None = None
     scale: str = "laptop"
     study: str = "federation"
     defence: str = "coward"
@@ -191,7 +202,7 @@ class Experiment:
         ):
             base |= {"warm_epochs": 0, "warm_rounds": 0}
         values = base | dict(table)
-        for name, read in (("classes", read_classes), ("image_size", read_size)):
+        for name, read in _READERS.items():
             values[name] = read(table[name]) if name in table else None
         for name in ("training", "attacker", *OPTION_TABLES):
             if not isinstance(table.get(name, {}), Mapping):

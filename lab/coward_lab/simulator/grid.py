@@ -13,12 +13,13 @@ from coward.data_sets import DATA_SETS
 from coward.defence.registry import DEFENCES
 from coward.errors import InputError, check_names
 from coward.io.config import flatten, parent_of, parse_value, read_text, split_assignment
+from coward.task_keys import SCHEMA_KEYS
 from coward_lab.attacks import ATTACKS
 from coward_lab.simulator.experiment import Experiment, tag
 from coward_lab.triggers import TRIGGERS
 
 MAX_CELLS = 10_000
-_NEVER_AXES = ("classes", "image_size", "sites", "training.class_weights")
+_NEVER_AXES = ("classes", "image_size", "pixel_range", "sites", "training.class_weights", *SCHEMA_KEYS)
 _KEYWORDS = {
     "data": ("",),
     "sites": ("",),
@@ -47,7 +48,7 @@ def read_grid(file: Path | None, assignments: Iterable[str] = (), defaults: Mapp
     for case in cases:
         values = {**defaults, **_located(flatten(table) | flatten(case), home), **typed}
         axes = {
-            key: value if isinstance(value, list) and key not in _NEVER_AXES else [value]
+            key: value if isinstance(value, list) and not _is_one_value(key) else [value]
             for key, value in values.items()
             if value != ""
         }
@@ -77,7 +78,7 @@ def _typed(key: str, text: str) -> object:
         return value.strip("[]").split(",")
     if key in _KEYWORDS:
         return value if isinstance(value, str | list) else text
-    if isinstance(value, str) and key not in _NEVER_AXES and re.fullmatch(r"\[.*\]|.+,.+", value):
+    if isinstance(value, str) and not _is_one_value(key) and re.fullmatch(r"\[.*\]|.+,.+", value):
         return [parse_value(part.strip()) for part in value.strip("[]").split(",")]
     return value
 
@@ -111,3 +112,7 @@ def _experiment(values: Mapping[str, Any]) -> Experiment:
 def _name(experiment: Experiment) -> str:
     words = re.sub(r"[^A-Za-z0-9-]+", "_", f"{experiment.task}-{experiment.defence}-{experiment.attack}")
     return f"{words[:80]}-{tag(experiment.table())[:8]}"
+
+
+def _is_one_value(key: str) -> bool:
+    return key in _NEVER_AXES or key.startswith("labels.")

@@ -13,8 +13,10 @@ from coward.defence import Defence, Method
 from coward.defence.registry import DEFENCES, PLANTING
 from coward.errors import InputError
 from coward.network import Network
+from coward.network.tracing import layers_at_work
 from coward.states import State
 from coward.tasks.building import build_task
+from coward.tasks.tuning import without_idle_adapters
 from coward.training import accuracy
 from coward.watermark.removal import NEGLIGIBLE, effect
 from coward_server.rounds.blueprint import Blueprint, planting_set
@@ -39,6 +41,9 @@ def clean_state(folder: Folder, record: RoundRecord, data: Path | None = None) -
 def _without_watermark(folder: Folder, record: RoundRecord, data: Path | None) -> tuple[State, str]:
     checkpoints, settings, spec = Checkpoints(folder), folder.settings(), folder.task_spec()
     state = checkpoints.load(record)
+    if spec.tune == "lora" and "adapted" not in spec.details:  # its adapters were placed with no trial
+        network = build_task(spec, own=spec.task).network("cpu")
+        state = without_idle_adapters(state, layers_at_work(network.model, lambda: network(network.kind.example())))
     used = folder.ledger.defences_before(record.number)
     if not (names := [name for name in used if name in PLANTING or name not in DEFENCES]):
         return state, "No watermark was planted."

@@ -11,6 +11,7 @@ from coward.data_sets import DATA_SETS, DEFAULT_MODEL
 from coward.errors import InputError
 from coward.io import atomic
 from coward.io.config import split_assignment
+from coward.task_keys import is_folder
 from coward.tasks.recipes import fitted_to, with_defaults
 from coward.tasks.spec import TaskSpec
 from coward_proto.address import Address
@@ -39,7 +40,8 @@ def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key:
     spec, network = _first_model(settings)
     if not network.prior_bias and ("training.class_prior", "site") in typed:
         raise InputError("training.class_prior=site needs a classifier whose head has a bias that the sites share")
-    settings = settings.model_copy(update={"training": fitted_to(settings.training, spec, network)})
+    settled = {"training": fitted_to(settings.training, spec, network), "pixel_range": spec.details.get("pixel_range")}
+    settings = settings.model_copy(update=settled)
     folder.root.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves nothing that looks like a federation.
     with tempfile.TemporaryDirectory(dir=folder.root, prefix=".init-") as aside:
@@ -68,6 +70,8 @@ def _settings(task: str, assignments: Iterable[str]) -> Settings:
     table: dict[str, Any] = {"task": task, "keep_checkpoints": KEPT_CHECKPOINTS}
     table |= {"model": DEFAULT_MODEL} if task in DATA_SETS else {}
     toml.assign(table, assignments)
+    if is_folder(table.get("classes")):
+        table.setdefault("sample", str(Path(table["classes"]).expanduser().absolute()))
     if isinstance(training := table.get("training", {}), Mapping):
         table["training"] = with_defaults(str(table.get("task")), table.get("tune"), training)
     settings = Settings.check(table)
@@ -81,7 +85,7 @@ def _first_model(settings: Settings) -> tuple[TaskSpec, "Network"]:
     from coward.tasks import load_task
     from coward_server.rounds.inspector import validation_data
 
-    keys = {key: getattr(settings, key) for key in ("classes", "image_size", "sample", *FIXED)}
+    keys = {key: getattr(settings, key) for key in ("classes", "image_size", "sample", "labels", *FIXED)}
     weights = Path(settings.initial_weights) if settings.initial_weights else None
     task = load_task(settings.task, settings.model, pretrained=weights is not None, **keys)
     if settings.tune != "full" and not (weights or task.pretrained or task.spec.is_own):

@@ -13,13 +13,16 @@ from coward.defences.paper_settings import PaperSettings
 from coward.errors import InputError, unknown
 from coward.io.config import flatten
 from coward.recipe import Recipe
-from coward.task_keys import read_classes, read_names, read_range, read_size
+from coward.task_keys import read_classes, read_labels, read_names, read_range, read_size
 from coward_proto.address import Address
 
 MAX_SITES = 100_000
 MAX_SECONDS = 30 * 24 * 3600
-FIXED = ("tune", "label", "max_tokens", "pixel_range", "local_layers")
-"""By init, as are the task, its model, its classes and its image size."""
+FIXED = (
+    *("tune", "label", "max_tokens", "pixel_range", "local_layers"),
+    *("columns", "categories", "ignore", "missing", "decimal_mark"),
+)
+"""By init, as are the task, its model, its classes and its image size. A `pixel_range` that it left open can be set."""
 GATHERING = ("rounds", "patience", "healing_rounds", "clients_per_round", "quorum", "gather_seconds")
 """A running server takes these up even while it waits for sites."""
 LIVE = (
@@ -75,6 +78,7 @@ def _by_defence(table: object) -> object:
 Bound = Annotated[str, AfterValidator(_address)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Count = Annotated[int, Field(ge=1, le=MAX_SITES)]
+Names = Annotated[list[str], BeforeValidator(read_names)]
 File = Annotated[str, Field(min_length=1)]
 
 
@@ -134,18 +138,29 @@ class Settings(_Table):
         default=None, description="A safetensors or .pt file to start from. Read by init."
     )
     tune: Literal["full", "head", "lora"] = Field(default="full", description="full, head or lora. Fixed by init.")
-    local_layers: Annotated[list[str], BeforeValidator(read_names)] | None = Field(
+    local_layers: Names | None = Field(
         default=None, description='Layers that each site keeps to itself, such as "batch-norm". Fixed by init.'
     )
-    sample: File | None = Field(default=None, description="A CSV with the sites' columns. Read by init.")
+    sample: File | None = Field(
+        default=None, description="A CSV with the sites' columns, or class folders. Read by init."
+    )
     label: Annotated[str, BeforeValidator(str)] = Field(
         default="label", min_length=1, description="The label's column in a CSV. Fixed by init."
+    )
+    columns: Names | None = Field(default=None, description="The columns of a CSV that has no header. Fixed by init.")
+    categories: Names | None = Field(default=None, description="A table's columns that hold codes. Fixed by init.")
+    ignore: Names | None = Field(default=None, description="A table's columns to leave out. Fixed by init.")
+    missing: Names | None = Field(
+        default=None, description="What else stands for a missing value, such as -9. Fixed by init."
+    )
+    decimal_mark: Literal[".", ","] | None = Field(
+        default=None, description="For a number such as 1.250. Default: the sample's. Fixed by init."
     )
     max_tokens: int | None = Field(
         default=None, ge=24, le=8192, description="A longer text is cut to this. Default: 128. Fixed by init."
     )
     pixel_range: Annotated[list[float], BeforeValidator(read_range)] | None = Field(
-        default=None, description="The values for black and white in images of more than 8 bits. Fixed by init."
+        default=None, description="The values for black and white in images of more than 8 bits. Set once."
     )
     address: Annotated[str, AfterValidator(_dialled)] = Field(
         default="127.0.0.1:8470", description="What sites dial. It goes into each invite and into the certificate."
@@ -230,6 +245,9 @@ class Settings(_Table):
     )
     paper: Annotated[PaperSettings, _table_of(PaperSettings)] = Field(
         default=PaperSettings(), description="For coward-paper."
+    )
+    labels: Annotated[dict[str, list[str]], BeforeValidator(read_labels)] = Field(
+        default={}, description="Other spellings of each class, such as disease = [1, 2, 3, 4]."
     )
     defence_options: Annotated[dict[str, dict[str, Any]], BeforeValidator(_by_defence)] = Field(
         default={}, description="A table for each other defence, such as [defence_options.flame]."

@@ -42,7 +42,8 @@ def assign(table: MutableMapping[str, Any], assignments: Iterable[str]) -> None:
 
 
 def _value(key: str, text: str) -> object:
-    value = text if key == "label" and text[0] not in "\"'" else parse_value(text)
+    is_text = key in ("label", "missing", "decimal_mark") or key.startswith("labels.")  # 042 and 1.50 stay as typed
+    value = text if is_text and text[0] not in "\"'[" else parse_value(text)
     if is_path(key, value):
         # Typed from the current folder, and read later from any other.
         return str(Path(value if isinstance(value, str) else text).expanduser().absolute())

@@ -93,12 +93,20 @@ class Checkpoints:
             yield
 
     def prune(self, keep: int, needed: Collection[int]) -> None:
-        """Leaves the latest `keep` rounds, or all for 0, and the `needed` ones. Removes what a crash half wrote."""
-        last = self._folder.ledger.last_round()
+        """Leaves the latest `keep` rounds, or all for 0, and the `needed` ones. Removes what a crash half wrote.
+
+        Rounds that a rollback has undone stay only while there is room beside the others.
+        """
+        ledger = self._folder.ledger
+        with ledger.transaction(write=False):
+            last = ledger.last_round()
+            records = [ledger.round(number) for number in self.kept() if keep and number <= last]
+        latest = sorted(records, key=lambda record: (not record.undone, record.number))[-keep:]
+        kept = {*needed, *(record.number for record in latest)}
         with suppress(BlockingIOError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
             for file in self._folder.checkpoints.iterdir():
                 number = file.name.partition(".")[0]
-                is_old = keep and number.isdecimal() and int(number) <= last - keep and int(number) not in needed
+                is_old = keep and number.isdecimal() and int(number) <= last and int(number) not in kept
                 if file.name.startswith(".") or is_old:
                     file.unlink()
 

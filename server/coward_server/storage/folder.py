@@ -10,7 +10,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from coward.errors import CowardError, InputError
+from coward.errors import CowardError, InputError, check_names
 from coward.io import atomic
 from coward.tasks.spec import TaskSpec
 from coward_server.config import toml
@@ -64,13 +64,25 @@ class Folder:
             if not atomic.matches(self.details_file, digest):
                 raise InputError(f"{self.details_file} is missing or has been changed; restore it from a backup")
             details = json.loads(self.details_file.read_bytes())
+        noted = self.ledger.fact("settings") or {}  # these two may be settled after init
+        labels = {
+            key.removeprefix("labels."): texts for key, texts in noted.items() if key.startswith("labels.") and texts
+        }
+        details.pop("labels", None)
+        details |= {
+            key: value for key, value in (("labels", labels), ("pixel_range", noted.get("pixel_range"))) if value
+        }
         return replace(self.ledger.task_spec(), details=details)
 
     def check_fixed(self, settings: Settings) -> None:
         spec, fixed = self.ledger.task_spec(), self.ledger.fact("fixed") or {}
         settings.training.check_classes(len(spec.classes))
+        check_names("class", settings.labels, spec.classes)
         for key in FIXED:
-            if getattr(settings, key) != fixed.get(key, Settings.model_fields[key].default):
+            settled = fixed.get(key, Settings.model_fields[key].default)
+            if key == "pixel_range":
+                settled = settled or (self.ledger.fact("settings") or {}).get(key) or settings.pixel_range
+            if getattr(settings, key) != settled:
                 raise InputError(f"{key} cannot change after init; make a new federation, not {self.root}")
         if settings.task != spec.task or settings.model not in (None, spec.model):
             made = spec.task + (f" with {spec.model}" if spec.model else "")

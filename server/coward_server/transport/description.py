@@ -1,5 +1,6 @@
 """What the server tells a site of the model, and the files that go with that."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,10 @@ def describe(folder: Folder, state: State, base_sha256: str | None) -> Offer:
         protocol_version=PROTOCOL_VERSION,
         tensors=layout_to_wire({name: item for name, item in layout.items() if name in state}),
         model_bytes=sum(file.stat().st_size for file in stored) - (base.stat().st_size if base else 0),
-        **{name: value for name, value in vars(spec).items() if name != "details"},
+        task=spec.public_name,
+        model=spec.model,
+        input_shape=spec.input_shape,
+        classes=spec.classes,
     )
     files = {}
     if base:
@@ -40,6 +44,7 @@ def describe(folder: Folder, state: State, base_sha256: str | None) -> Offer:
         shared.MergeFrom(pb.Description(base=pb.File(digest=base.stem, bytes=base.stat().st_size)))
         shared.base_tensors.extend(layout_to_wire(layout_of(base)))
     if spec.details:
-        files[digest := atomic.sha256(folder.details_file)] = folder.details_file
-        shared.details.MergeFrom(pb.File(digest=digest, bytes=folder.details_file.stat().st_size))
+        atomic.write(file := folder.open_round / "task.json", json.dumps(spec.details).encode())
+        files[digest := atomic.sha256(file)] = file
+        shared.details.MergeFrom(pb.File(digest=digest, bytes=file.stat().st_size))
     return Offer(shared, files)

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 from threading import Lock, Thread
 
 from coward.exported.files import write_model
+from coward.tasks.spec import TaskSpec
 from coward_server.admin.cleaning import clean_state
 from coward_server.admin.export import check_healed, validation_path
 from coward_server.storage.folder import Folder
@@ -40,6 +40,8 @@ class FinalModel:
             with self._cleaning:
                 cleaned = clean_state(folder, record, validation_path(folder))[0]
             state = {name: item for name, item in cleaned.items() if name in self._shared}
-            made.set_result((file, write_model(file, replace(folder.task_spec(), details={}), state, record.number)))
+            made.set_result(
+                (file, write_model(file, TaskSpec(task="", input_shape=[], classes=[]), state, record.number))
+            )
         except Exception as error:
             made.set_exception(error)

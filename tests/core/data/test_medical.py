@@ -13,6 +13,7 @@ from pydicom import pixels
 from coward import InputError
 from coward.data import load_images
 from coward.data.pictures import Format
+from coward.inputs.images import Images
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
 
@@ -71,6 +72,88 @@ def test_a_volume_is_the_same_however_it_is_oriented_and_scaled_on_disk(tmp_path
     nibabel.save(turned, tmp_path / "turned.NII.gz".lower())
     form = Format((1, 6, 5, 4), pixel_range=[0, 1000])
     for name in ("plain.nii", "turned.nii.gz"):
-        np.testing.assert_allclose(form.read(tmp_path / name)[0][0], values.T[:, ::-1] / 1000, atol=1e-6)
+        np.testing.assert_allclose(form.read(tmp_path / name)[0][0], values.T[:, ::-1, ::-1] / 1000, atol=1e-6)
     with pytest.raises(InputError, match="6 frames or slices, and the task takes single 2D images"):
         Format((1, 5, 4)).read(tmp_path / "plain.nii")
+
+
+AXIAL = [1, 0, 0, 0, 1, 0]
+BODY = np.arange(60, dtype="int16").reshape(3, 4, 5)  # from the feet up, from the front, and from the patient's right
+
+
+def item(**values):
+    (made := pydicom.Dataset()).update(values)
+    return made
+
+
+def dicom(file, stored, kind=pydicom.uid.CTImageStorage, **values):
+    made = item(SOPClassUID=kind, SOPInstanceUID=pydicom.uid.generate_uid())
+    made.file_meta = pydicom.dataset.FileMetaDataset(item(TransferSyntaxUID=pydicom.uid.ExplicitVRLittleEndian))
+    if stored is not None:
+        made.set_pixel_data(np.ascontiguousarray(stored), "MONOCHROME2", 16)
+    made.update(values)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    made.save_as(file, enforce_file_format=True)
+    return file
+
+
+def values_of(file, shape):
+    return (100 * Format(shape, pixel_range=[0, 100]).read(file)[0]).round().numpy()
+
+
+def test_a_slice_is_the_same_as_dicom_in_any_orientation_and_as_nifti(tmp_path):
+    files = [
+        dicom(tmp_path / "usual.dcm", BODY[0], ImageOrientationPatient=AXIAL),
+        dicom(tmp_path / "prone.dcm", BODY[0, ::-1, ::-1], ImageOrientationPatient=[-1, 0, 0, 0, -1, 0]),
+        dicom(tmp_path / "sideways.dcm", BODY[0].T, ImageOrientationPatient=[0, 0.99, 0.1, 1, 0, 0]),
+        tmp_path / "slice.nii",
+    ]
+    nibabel.save(nibabel.Nifti1Image(BODY[:1].T, np.diag([-1.0, -1, 1, 1])), files[-1])
+    assert all((values_of(file, (1, 4, 5))[0] == BODY[0]).all() for file in files)
+    coronal = dicom(tmp_path / "coronal.dcm", BODY[::-1, 0], ImageOrientationPatient=[1, 0, 0, 0, 0, -1])
+    nibabel.save(nibabel.Nifti1Image(BODY[:, :1].T, np.diag([-1.0, -1, 1, 1])), files[-1])
+    assert all((values_of(file, (1, 3, 5))[0] == BODY[::-1, 0]).all() for file in (coronal, files[-1]))
+
+
+def test_a_volume_is_the_same_as_frames_as_a_folder_of_slices_and_as_nifti(tmp_path):
+    order, folder = [2, 0, 1], tmp_path / "scan"
+    frames = [
+        item(
+            PixelValueTransformationSequence=[item(RescaleSlope=0.5**height, RescaleIntercept=0)],
+            PlanePositionSequence=[item(ImagePositionPatient=[0, 0, height])],
+        )
+        for height in order
+    ]
+    groups = {"SharedFunctionalGroupsSequence": [item(PlaneOrientationSequence=[item(ImageOrientationPatient=AXIAL)])]}
+    stored = np.stack([BODY[height] * 2**height for height in order])
+    dicom(folder / "enhanced.dcm", stored, PerFrameFunctionalGroupsSequence=frames, **groups)
+    for name, height in enumerate(order):
+        place = {"ImagePositionPatient": [0, 0, height], "ImageOrientationPatient": AXIAL, "SeriesInstanceUID": "1.2"}
+        dicom(folder / "patient" / f"IM{name}", BODY[height], **place)
+    dicom(folder / "patient" / "report.dcm", None, pydicom.uid.BasicTextSRStorage)
+    nibabel.save(nibabel.Nifti1Image(BODY.T, np.diag([-1.0, -1, 1, 1])), folder / "volume.nii")
+    kind = Images(Format((1, 3, 4, 5), pixel_range=[0, 100]))
+    reading = kind.read(tmp_path, ["scan", "other"])
+    np.testing.assert_allclose(reading.examples.batch()[0], np.broadcast_to(BODY / 100, (3, 1, 3, 4, 5)), atol=1e-6)
+    assert "not an image: 1" in next(reading.notes.lines())
+    (tmp_path / "list.csv").write_text("file,label\nscan/patient,scan\n")
+    np.testing.assert_allclose(
+        kind.read(tmp_path / "list.csv", ["scan", "other"]).examples.batch()[0][0, 0], BODY / 100, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("padding", [-3024, -32768])
+def test_padding_sets_no_scale(tmp_path, padding):
+    stored = np.array([[padding, -1000], [-300, 400]], "int16")
+    found = Format((1, 2, 2)).read(dicom(tmp_path / "ct.dcm", stored, PixelPaddingValue=padding))[0]
+    assert found.flatten().tolist() == [0, 0, 0.5, 1]
+
+
+def test_the_volumes_of_one_nifti_file_are_channels(tmp_path):
+    nibabel.save(
+        nibabel.Nifti1Image(np.stack([BODY.T, 40 + BODY.T], -1), np.diag([-1.0, -1, 1, 1])),
+        file := tmp_path / "mri.nii",
+    )
+    assert (values_of(file, (2, 3, 4, 5)) == [BODY, 40 + BODY]).all()
+    with pytest.raises(InputError, match="2 volumes, and the task's number of channels is 1"):
+        values_of(file, (1, 3, 4, 5))

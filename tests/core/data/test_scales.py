@@ -1,5 +1,8 @@
 """Deep, transparent and passed-over images: the picture reaches the model, and the site is told how."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +11,7 @@ from PIL import Image
 from coward import InputError
 from coward.data.examples import Stored
 from coward.data.pictures import Format
+from coward.data.rasters import read_raster
 from coward.inputs.images import Images
 from coward.inputs.inventory import inventory
 
@@ -28,8 +32,6 @@ def read(path, pixel_range=None, **options):
 @pytest.mark.parametrize(
     ("pixels", "said"),
     [
-        (RAMP.astype("uint16"), "8-bit"),
-        ((RAMP * 4095 / 255).round().astype("uint16"), "12-bit"),
         ((RAMP * 257).astype("uint16"), "16-bit"),
         ((RAMP / 255).astype("float32"), "from 0 to 1"),
         ((RAMP * 8 - 1000).astype("int32"), "stretched"),
@@ -42,13 +44,41 @@ def test_every_depth_gives_the_same_picture_on_a_stated_scale(tmp_path, pixels, 
     assert said in lines
 
 
-@pytest.mark.parametrize(("pixel_range", "white"), [(None, 4095), ([0, 16383], 16383)])
+@pytest.mark.parametrize(("pixel_range", "white"), [([0, 4095], 4095), ([0, 16383], 16383)])
 def test_a_dim_and_a_bright_site_share_one_scale(tmp_path, pixel_range, white):
     for site, gain in {"dim": 4, "bright": 16}.items():
         put(tmp_path / site / "a/1.png", pixels := (RAMP * gain).astype("uint16"))
         np.savez(tmp_path / f"{site}.npz", x=pixels[None], y=[0])
         for path in (tmp_path / site, tmp_path / f"{site}.npz"):
             np.testing.assert_allclose(read(path, pixel_range)[0][0, 0], pixels / white, atol=1e-6)
+
+
+@pytest.mark.parametrize("peak", [255, 4095])
+def test_a_file_that_may_use_fewer_than_its_16_bits_is_not_guessed_at(tmp_path, peak):
+    put(tmp_path / "a/1.png", (RAMP * peak / 255).round().astype("uint16"))
+    with pytest.raises(InputError, match=r"1\.png: its values end at .*pixel_range=0,4095"):
+        read(tmp_path)
+    np.testing.assert_allclose(read(tmp_path, [0, peak])[0][0, 0], RAMP / 255, atol=1e-3)
+
+
+def test_deep_colours_keep_their_low_byte(tmp_path):
+    def chunk(kind, content):
+        return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+    colours = np.dstack([RAMP * 16, RAMP, 4095 - RAMP]).astype(">u2")
+    header, rows = struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0), b"".join(b"\0" + row.tobytes() for row in colours)
+    parts = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(rows)), chunk(b"IEND", b"")
+    (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+    found = Format((3, 16, 16), pixel_range=[0, 4095]).read(tmp_path / "deep.png")[0]
+    np.testing.assert_allclose(found.permute(1, 2, 0), colours / 4095, atol=1e-6)
+
+
+def test_a_huge_image_is_made_smaller_before_it_is_copied_and_stays_upright(tmp_path):
+    (picture := Image.new("1", (7000, 5000))).paste(1, (0, 0, 3500, 5000))
+    (turned := Image.Exif())[274] = 3
+    picture.save(tmp_path / "huge.png", exif=turned)
+    values, _, size = read_raster(tmp_path / "huge.png", (16, 16), None)
+    assert size == (5000, 7000) and values.size < 200_000 and (values[0, 0, 0, 0], values[0, 0, -1, 0]) == (0, 255)
 
 
 def test_ink_on_a_transparent_ground_is_read_as_on_white_paper(tmp_path):

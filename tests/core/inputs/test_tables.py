@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from coward import Coward, InputError
-from coward.data import sheets
 from coward.keyed import Keyed
 from coward.tasks import load_task
 
@@ -31,7 +30,7 @@ def saved(tmp_path, text):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250,0").replace("70,5", "70,500"),
         CLEAN.replace(",", "\t").replace("1250", "1 250").replace("-", "\u2212"),
         CLEAN.replace("70.5", '"70,5"').replace("-0.25", '"-0,25"'),
         CLEAN.replace("1250", '"1,250"'),
@@ -62,7 +61,7 @@ def test_every_way_of_saving_gives_the_same_rows(task, tmp_path, text):
         (CLEAN.replace("weight", "mass"), "has no column 'weight'"),
         (CLEAN.replace("label\n", "label,Age\n"), "row 1, column 'age': two columns"),
         (CLEAN.replace("North", "Nörth").encode("cp1252"), "is not UTF-8"),
-        (CLEAN.replace("North", "x" * 200_000), "row 2: a cell passes the limit"),
+        (CLEAN.replace("North", "x" * 200_000), "row 2, column 'ward': a cell passes the limit"),
         (CLEAN.splitlines()[0], "has no rows"),
     ],
 )
@@ -87,9 +86,9 @@ def test_a_sign_is_part_of_a_class(tmp_path):
     assert task.classes == ["-1", "1"] and task.read(tmp_path / "site.csv").examples.labels.tolist() == [0, 1, 1]
 
 
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ROWS", "MOST_COLUMNS"])
+@pytest.mark.parametrize("limit", ["sheets.MOST_BYTES", "sheets.MOST_ROWS", "sheets.MOST_CELLS", "header.MOST_COLUMNS"])
 def test_past_a_limit_it_is_refused(task, tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(sheets, limit, 2)
+    monkeypatch.setattr(f"coward.data.{limit}", 2)
     with pytest.raises(InputError, match="limit"):
         task.read(saved(tmp_path, CLEAN))
 

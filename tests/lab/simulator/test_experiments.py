@@ -21,7 +21,10 @@ SHORTENED = [
 @FILES
 def test_each_file_is_a_valid_grid_that_the_index_names(file):
     assert len(read_grid(file)) == len(read_grid(file, ["scale=paper"])) > 0
-    assert f"`{file.stem}`" in (ROOT / "docs/paper.md").read_text() + (ROOT / "docs/scoreboard.md").read_text()
+    assert f"`{file.stem}`" in "".join((ROOT / "docs" / page).read_text() for page in PAGES)
+
+
+PAGES = ["paper.md", "results.md", "scoreboard.md"]
 
 
 @pytest.mark.slow
@@ -33,6 +36,6 @@ def test_each_file_runs_in_a_shortened_form(coward, tmp_path, file):
     assert len(load_rows(tmp_path / "report.csv")) == len(read_grid(file, SHORTENED))
 
 
-@pytest.mark.parametrize("page", ["paper.md", "scoreboard.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_the_manuals_tables_are_those_of_the_committed_results(page):
     assert refreshed(ROOT / "docs" / page) == (ROOT / "docs" / page).read_text(), "run make tables"

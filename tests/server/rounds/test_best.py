@@ -114,3 +114,12 @@ def test_the_server_gives_no_figure_for_a_model_whose_local_layers_it_lacks(fede
     status = json.loads(coward("status", rig.root, "--json").out)
     assert (status["accuracy"], status["metrics"]) == (None, {}) and "0.700" in status["learning"]
     assert "accuracy" not in coward("export", rig.root, rig.home / "model.safetensors").out
+
+
+def test_after_a_rollback_the_undone_rounds_are_pruned_first(federation, coward):
+    rig = federation(clients_per_round=1, rounds=5, keep_checkpoints=3)
+    for command in (["status", rig.root], ["rollback", rig.root, "--round", 3]):
+        coward(*command), coward("set", rig.root, f"rounds={max(5, rig.ledger.last_round() + 1)}")
+        rig.site("a")
+        assert rig.serve().wait() == 0
+    assert Checkpoints(rig.folder).kept() == [0, 3, 6]

@@ -1,5 +1,6 @@
 """Only shared tensors travel. The frozen base goes once, and layers may stay with their site."""
 
+import pytest
 from safetensors.torch import load_file
 
 from coward_server.storage.checkpoints import Checkpoints
@@ -47,9 +48,25 @@ def test_a_base_that_differs_from_its_digest_is_found_before_anyone_is_invited(f
         assert ran.status == 1 and "differs from its digest; restore it" in ran.err
 
 
-def test_local_layers_stay_with_their_site_even_across_its_restart(federation, coward):
+def test_a_damaged_part_of_the_base_is_fetched_again(federation, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    rig = federation(FROZEN, clients_per_round=1)
+    (tmp_path / "coward/bases").mkdir(parents=True)
+    (tmp_path / "coward/bases" / f"{rig.ledger.head().base_sha256}.part").write_bytes(b"damaged" * 100)
+    site = rig.site("a", model=tasks.mostly_frozen())
+    assert (rig.serve().wait(), site.result(PATIENCE)) == (0, [1, 2])
+
+
+@pytest.mark.parametrize("kept_in_the_cache", [False, True])
+def test_local_layers_stay_with_their_site_across_a_restart_and_a_cleared_cache(
+    federation, coward, tmp_path, monkeypatch, kept_in_the_cache
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     rig = federation(local_layers="batch-norm", rounds=1)
     for number in (1, 2):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache := tmp_path / f"cache-{number}"))
+        if kept_in_the_cache and number == 2:  # as the last release did
+            (tmp_path / "state").rename(cache)
         coward("set", rig.root, f"rounds={number}")
         sites = [
             rig.site(name, nudge(step), save=rig.home / f"{name}.safetensors")

@@ -13,12 +13,19 @@ class Normalise(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float], arguments: dict[str, bool] | None = None) -> None:
+    def __init__(
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        arguments: dict[str, bool] | None = None,
+        *,
+        bgr: bool = False,
+    ) -> None:
         super().__init__()
-        self._arguments = arguments
+        self._arguments, self._bgr = arguments, bgr
         for name, values in (("mean", mean), ("std", std)):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Any:
-        scaled = (images - self.mean) / self.std
+        scaled = ((images.flip(1) if self._bgr else images) - self.mean) / self.std
         return {"pixel_values": scaled, **self._arguments} if self._arguments else scaled
