@@ -93,7 +93,7 @@ class Examples:
         )
 
     def _on(self, device: str | torch.device) -> Batch:
-        inputs = each(self.inputs, lambda tensor: tensor.to(device))
+        inputs = each(self.inputs, lambda tensor: tensor.to(device).contiguous())
         return inputs / 255 if getattr(inputs, "dtype", None) == torch.uint8 else inputs, self.labels.to(device)
 
 

@@ -12,7 +12,7 @@ from coward.data.labels import folded
 from coward.errors import InputError
 
 MOST_COLUMNS = 1000
-HEADER_WITHIN, SEARCHED_BYTES = 30, 1 << 20  # rows
+HEADER_WITHIN, SEARCHED_BYTES = 30, 1 << 18  # rows
 NO_DELIMITER = "\x1f"
 _DELIMITERS = ",;\t|"
 

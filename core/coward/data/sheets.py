@@ -4,6 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from torch import Tensor
 
 from coward.data.examples import Notes, RowNames
 from coward.data.header import find_header
-from coward.data.labels import Classes, folded
+from coward.data.labels import MISSING, Classes, folded
 from coward.errors import InputError
 
 MOST_BYTES, MOST_ROWS, MOST_CELLS, LONGEST_CELL = 10**9, 1_000_000, 50_000_000, 100_000
@@ -25,22 +26,28 @@ SUFFIXES = (".csv", ".tsv")
 _BREAK = r"\r\n|\r|\n"
 
 Cells = Any
-"""A pyarrow array of strings."""
+"""A pyarrow array."""
 
 
 class Sheet:
     """It takes the `columns`, or else all that the header has, and the `label` if there is one.
 
-    `stated` names the columns of a file that has no header. Empty rows are passed over.
+    `stated` names the columns of a file that has no header. Empty rows are passed over. The columns in `numbers` come
+    as floats, if the file is regular and all of them are written as a program would.
     """
 
     def __init__(
-        self, file: Path, columns: Sequence[str] | None, label: str | None, stated: Sequence[str] = ()
+        self,
+        file: Path,
+        columns: Sequence[str] | None,
+        label: str | None,
+        stated: Sequence[str] = (),
+        numbers: Sequence[str] = (),
     ) -> None:
         if (size := file.stat().st_size) > MOST_BYTES:
             raise InputError(f"{file} has {size:,} bytes, and the limit is {MOST_BYTES:,}")
         self.file, self.label, self.notes = file, label, Notes()
-        content = file.read_bytes().removeprefix(codecs.BOM_UTF8) + b"\n\n"  # a quote that is left open swallows these
+        content = file.read_bytes().removeprefix(codecs.BOM_UTF8)
         try:
             content.isascii() or content.decode()
         except UnicodeDecodeError:
@@ -53,7 +60,8 @@ class Sheet:
         if twice := next((name for key, name in taken.items() if self._names.count(key) > 1), None):
             raise InputError(f"{file}, row {header.last_line}, column {twice!r}: two columns have this name")
         self.unused = [name for name in others if folded(name) not in taken]
-        self._table, self._lines = self._rows(content)
+        content = self._without_spaces_before_quotes(content)
+        self._table, self._lines = (self._regular_rows(content, numbers) if numbers else None) or self._rows(content)
         if not len(self):
             raise InputError(f"{file} has no rows below its header")
         if len(self) > MOST_ROWS or len(self) * len(self.columns) > MOST_CELLS:
@@ -68,7 +76,7 @@ class Sheet:
 
     def cells(self, column: str) -> Cells:
         found = self._table.column(self._names.index(folded(column))).combine_chunks()
-        if pc.max(pc.binary_length(found)).as_py() > LONGEST_CELL:
+        if found.type == pa.string() and pc.max(pc.binary_length(found)).as_py() > LONGEST_CELL:
             self.refuse(
                 pc.greater(pc.utf8_length(found), LONGEST_CELL),
                 column,
@@ -78,8 +86,9 @@ class Sheet:
 
     def spellings(self, column: str) -> tuple[list[str], NDArray[Any]]:
         """Each different text, in the order in which they come, and for each row its place among those."""
-        coded = pc.utf8_trim_whitespace(self.cells(column)).dictionary_encode()
-        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        coded = self.cells(column).dictionary_encode()
+        trimmed = pc.utf8_trim_whitespace(coded.dictionary).dictionary_encode()
+        return trimmed.dictionary.to_pylist(), trimmed.indices.take(coded.indices).to_numpy()
 
     def mapped(self, column: str, read: Callable[[str], float]) -> NDArray[np.float64]:
         """`read` is called once for each different text."""
@@ -101,20 +110,44 @@ class Sheet:
         """Raises for the first row that is `wrong`, if any is. `cause` may have {} for its text among `cells`."""
         if (row := pc.index(wrong, True).as_py()) >= 0:
             raise self.error(
-                row, column, cause if cells is None else cause.replace("{}", repr(cells[row].as_py()[:60]))
+                row, column, cause if cells is None else cause.replace("{}", repr(str(cells[row].as_py())[:60]))
             )
 
     def error(self, row: int, column: str, cause: str) -> InputError:
         return InputError(f"{self.file}, row {self._lines[row]}, column {column!r}: {cause}")
 
+    def _without_spaces_before_quotes(self, content: bytes) -> bytes:
+        """pyarrow would take such a quote for text."""
+        if not (b'"' in content and re.search((delimiter := re.escape(self.delimiter.encode())) + b' +"', content)):
+            return content
+        return re.sub(rb'(?m)(?:^|(?<=%b)) *("(?:[^"]|"")*+")' % delimiter, rb"\1", content)
+
+    def _regular_rows(self, content: bytes, numbers: Sequence[str]) -> tuple[Any, NDArray[np.int64]] | None:
+        """In one pass on all cores, if each line is a whole row that has some number."""
+        header, places = self._header, [self._names.index(folded(name)) for name in numbers]
+        types = {str(place): pa.float64() if place in places else pa.string() for place in range(header.width)}
+        try:
+            table = arrow_csv.read_csv(
+                _reader(content),
+                arrow_csv.ReadOptions(skip_rows=header.last_line, column_names=list(types)),
+                arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in content),
+                arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[*MISSING, "NA", "N/A"]),
+            )
+        except pa.ArrowInvalid:
+            return None
+        breaks = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        lines = np.arange(
+            header.last_line + 1, breaks - content[-64:].removeprefix(content[-64:].rstrip()).count(b"\n") + 2
+        )
+        blank = pc.any(reduce(pc.and_, (table.column(place).is_null() for place in places))).as_py()
+        return None if blank or len(lines) != len(table) or header.width > len(self._names) else (table, lines)
+
     def _rows(self, content: bytes) -> tuple[Any, NDArray[np.int64]]:
         """The cells below the header, and each row's first line."""
-        has_quotes, escaped = b'"' in content, re.escape(self.delimiter.encode())
-        if has_quotes and re.search(escaped + b' +"', content):  # pyarrow would take such a quote for text
-            content = re.sub(rb'(?m)(?:^|(?<=%b)) *("(?:[^"]|"")*+")' % escaped, rb"\1", content)
+        content += b"\n\n"  # a quote that is left open swallows these
         table, widths = self._parsed(content)
         lines = self._header.last_line + 1 + np.arange(len(table))
-        if has_quotes and len(physical := content.splitlines(keepends=True)) != lines[-1]:
+        if b'"' in content and len(physical := content.splitlines(keepends=True)) != lines[-1]:
             breaks = np.sum([pc.count_substring_regex(column, _BREAK).to_numpy() for column in table.columns], axis=0)
             lines += np.cumsum(breaks) - breaks
             self._check_quotes(
@@ -148,7 +181,7 @@ class Sheet:
             return "skip"
 
         table = arrow_csv.read_csv(
-            pa.BufferReader(content),
+            _reader(content),
             arrow_csv.ReadOptions(
                 use_threads=False, block_size=len(content), skip_rows=header.last_line, column_names=names
             ),
@@ -181,9 +214,8 @@ class Sheet:
         for number, lines in rows.items():
             texts = [line.decode() for line in lines]
             parts = [text.split(self.delimiter) for text in texts]
-            swallowed = all(
-                len(cells) == table.num_columns and cells[place].strip('" \r\n') in labels for cells in parts
-            )
+            is_whole = all(len(cells) == table.num_columns for cells in parts)
+            swallowed = is_whole and sum(cells[place].strip('" \r\n') in labels for cells in parts) > 1
             try:
                 next(csv.reader(texts, delimiter=self.delimiter, strict=True))
             except csv.Error:
@@ -193,6 +225,12 @@ class Sheet:
                     f"{self.file}, row {number}: a quote is opened and never closed; double it, or remove it"
                 )
             self.notes.add("rows with a cell of several lines", number)
+
+
+def _reader(content: bytes) -> Any:
+    """Of a copy that pyarrow owns. If its threads let go of Python's bytes as Python exits, the process aborts."""
+    (copy := pa.BufferOutputStream()).write(content)
+    return pa.BufferReader(copy.getvalue())
 
 
 def _is_empty(cells: Cells) -> NDArray[np.bool_]:

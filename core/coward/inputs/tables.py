@@ -62,7 +62,8 @@ class Table(Kind):
 
     def _read(self, path: Path, classes: Classes | None, split: str, labelled: bool) -> Reading:
         dialect, names = self._dialect, [column.name for column in self.columns]
-        sheet = Sheet(splits.sole_sheet(path), names, self.label if labelled else None, dialect.header)
+        plain = [column.name for column in self.columns if not column.categories and dialect.decimal_mark == "."]
+        sheet = Sheet(splits.sole_sheet(path), names, self.label if labelled else None, dialect.header, plain)
         numbers = {
             item.name: Numbers(sheet, item.name, dialect.missing) for item in self.columns if not item.categories
         }
@@ -79,7 +80,7 @@ class Table(Kind):
                 )
         for name in sheet.unused if labelled else ():
             sheet.notes.add("columns passed over, as the model does not take them", name)
-        rows = torch.from_numpy(values).T.contiguous()
+        rows = torch.from_numpy(values).T
         return Reading(Examples(rows, sheet.labels(classes)), sheet.row_names, sheet.notes)
 
     def _category(self, column: Column, known: Spellings, notes: Notes, text: str) -> float:

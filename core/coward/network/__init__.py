@@ -105,6 +105,11 @@ class Network:
         """Of `logits` and `gradients`. It is halved whenever the device runs out of memory."""
         return self._batches.largest
 
+    @property
+    def mixes_batches(self) -> bool:
+        """Whether it has batch norm that takes its statistics from the batch in training."""
+        return bool(self._norms)
+
     def __call__(self, inputs: Inputs) -> Tensor:
         return self.logits_in(self.output(inputs))
 

@@ -1,7 +1,7 @@
 """Local training by a recipe, and measuring the result."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -32,7 +32,7 @@ def train(
     A batch of more than `at_once` inputs is taken in parts, whose gradients add up.
     """
     parameters = network.trainable()
-    optimiser = make_optimiser(_groups(network, parameters, recipe, rate), recipe, rate)
+    optimiser = optimiser_for(network, recipe, rate)
     weights = class_weights(recipe, data, network)
     with network.training(), with_own_prior(network, recipe, data), bar("training", recipe.epochs) as reached:
         anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
@@ -92,6 +92,10 @@ def accuracy(network: Network, data: Examples) -> float:
     return float((predict(network, data) == data.labels.cpu()).double().mean())
 
 
+def optimiser_for(network: Network, recipe: Recipe, rate: float) -> torch.optim.Optimizer:
+    return make_optimiser(_groups(network, network.trainable(), recipe, rate), recipe, rate)
+
+
 def _groups(network: Network, parameters: list[Any], recipe: Recipe, rate: float) -> list[dict[str, Any]]:
     if recipe.head_factor is None:
         return [{"params": parameters}]
@@ -102,12 +106,20 @@ def _groups(network: Network, parameters: list[Any], recipe: Recipe, rate: float
     ]
 
 
-def class_weights(recipe: Recipe, data: Examples, network: Network) -> Tensor | None:
-    """Scaled to a mean of 1 over the site's examples, so that they do not change the rate."""
+def class_weights(
+    recipe: Recipe, data: Examples, network: Network, counts: Sequence[float] | None = None
+) -> Tensor | None:
+    """Scaled to a mean of 1 over the site's examples, so that they do not change the rate.
+
+    Any `counts` stand in for those of the data, of which nothing is then read.
+    """
     if recipe.class_weights is None or not torch.is_tensor(data.labels) or data.labels.is_floating_point():
         return None
     recipe.check_classes(count := max(2, network.num_classes))
-    shares = data.labels.flatten().bincount(minlength=count).to(network.device) / data.labels.numel()
+    if counts is not None and len(counts) != count:
+        return None
+    found = data.labels.flatten().bincount(minlength=count) if counts is None else torch.tensor(counts) + 1
+    shares = found.to(network.device) / found.sum()
     weights = (
         1 / shares.clamp(min=1e-9) if recipe.class_weights == BALANCED else shares.new_tensor(recipe.class_weights)
     )

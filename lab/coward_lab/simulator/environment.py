@@ -1,10 +1,11 @@
 """An experiment's parts, built from its keys: the images, the sites' shards, the attack and the defence."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import Tensor
@@ -33,6 +34,9 @@ from coward_lab.simulator.experiment import Experiment
 from coward_lab.simulator.real_sites import RealSite, pooled, read_sites
 from coward_lab.triggers import TRIGGERS, USUAL
 from coward_lab.triggers.base import Backdoor, Setting, Trigger
+
+if TYPE_CHECKING:
+    from coward_lab.simulator.private import PrivateSite
 
 Base = TypeVar("Base")
 
@@ -145,6 +149,20 @@ class Environment:
             shards = partition.of_unlike_size_and_contrast(shards, experiment.seed)
         return {site: shard.to(self.network.device) for site, shard in zip(self.sites, shards, strict=True)}
 
+    @cached_property
+    def private_sites(self) -> "dict[str, PrivateSite]":
+        if (epsilon := self.experiment.epsilon) is None:
+            return {}
+        from coward_lab.simulator.private import PrivateSite
+
+        place, classes, rounds = self.experiment.private_site, self.network.num_classes, self.experiment.rounds
+        names = [list(self.real_sites)[place - 1]] if place else self.sites
+        return {site: PrivateSite(epsilon, self.shards[site], classes, self.site_seed(site), rounds) for site in names}
+
+    def reported_counts(self, site: str) -> Sequence[float]:
+        private = self.private_sites.get(site)
+        return private.counts if private else class_counts(self.shards[site], self.network.num_classes)
+
     def site_seed(self, site: str) -> int:
         """What `coward join --seed` would be given."""
         return self.experiment.seed * len(self.sites) + list(self.real_sites or self.sites).index(site)
@@ -156,8 +174,7 @@ class Environment:
     @cached_property
     def _mix(self) -> Tensor:
         present = [site for site in self.sites if self.quirks[site].joins_after < 1]
-        counts = (class_counts(self.shards[site], self.network.num_classes) for site in present)
-        return federation_mix([shares_of(item).tolist() for item in counts])
+        return federation_mix([shares_of(self.reported_counts(site)).tolist() for site in present])
 
     def attackers_images(self, slot: int) -> Examples:
         if not (count := self.experiment.attacker.images):

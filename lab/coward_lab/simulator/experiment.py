@@ -66,6 +66,7 @@ _WHOLE_NUMBERS = {
     "attack_from": (1, 10**6),
     "attackers": (0, 10**4),
     "first_attacker": (1, 10**5),
+    "private_site": (1, 10**5),
     "clients": (1, 10**5),
     "clients_per_round": (1, 10**4),
     "images": (10, 10**9),
@@ -131,6 +132,8 @@ class Experiment:
     planting_data: str | None = None
     probe: bool = False
     compare: bool | None = None
+    epsilon: float | None = None
+    private_site: int | None = None
     first_trigger: str = "wanet"
     first_target: int = 1
     published: str | None = None
@@ -167,6 +170,8 @@ class Experiment:
                     f"{key} names every site, and all take part; leave out clients and clients_per_round"
                     + ", and give each site one quirk" * bool(self.sites and self.quirks)
                 )
+        if self.private_site and not (self.epsilon is not None and self.private_site <= len(self.sites or ())):
+            raise InputError("private_site is a place in the list of sites, and needs an epsilon")
         if self.compare and not self.sites:
             raise InputError("compare measures each site on its own data, so it needs sites")
         if self.sites and self.data:

@@ -13,7 +13,7 @@ from coward.columns import cells_of
 from coward.defence.registry import DEFAULT_HEALING_ROUNDS
 from coward.leaning import Leaning, over_rounds
 from coward.training import accuracy
-from coward.training.prior import with_own_prior
+from coward.training.prior import shares_of, with_prior
 from coward_lab.results import Result
 from coward_lab.scoring import attack_scores, detection_rates, model_scores
 from coward_lab.simulator.environment import Environment
@@ -105,7 +105,7 @@ def _final_scores(environment: Environment) -> dict[str, Any]:
         return scores
     sites, by_site = environment.real_sites, {}
     for name, site in sites.items():
-        with with_own_prior(network, experiment.training, site.train):
+        with with_prior(network, experiment.training, shares_of(environment.reported_counts(name))):
             by_site[name] = accuracy(network, site.test)
     overall = fmean(by_site.values(), [len(site.test) for site in sites.values()])
     honest = pooled(sites[name].test for name in environment.sites[experiment.attackers :])

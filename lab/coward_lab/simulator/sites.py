@@ -34,6 +34,8 @@ class SimulatedSites:
         }
         self.chosen = [site for site in (*attackers, *sorted(others)) if site in self._present]
         self.poisoned = attackers if begun and environment.attack.attacks_in(number - experiment.attack_from) else []
+        self._spent = environment.private_sites.keys() - self.poisoned if number > experiment.rounds else set()
+        """Those that have no privacy budget left for the rounds of healing."""
         self.states: dict[str, State] = {}
         self.facts: dict[str, dict[str, Any]] = {}
         self.training_seconds = 0.0
@@ -59,7 +61,7 @@ class SimulatedSites:
         quirks, is_late = self._environment.quirks, self._number >= self._experiment.rounds
         withdrawing = {site for site, quirk in quirks.items() if quirk.withdrawn and is_late}
         quarantined = withdrawing | {site for site, quirk in quirks.items() if quirk.quarantined}
-        weights = dict.fromkeys(self.states, 1.0)
+        weights = {site: float(site not in self._spent) for site in self.states}
         return Returns(self.states, weights, quarantined, withdrawing, Roster(self._present - quarantined))
 
     def train(self, site: str, broadcast: State) -> Any:
@@ -73,7 +75,10 @@ class SimulatedSites:
         recipe = replace(experiment.training, rate=self._rate, head_factor=environment.head_factor)
         if site not in self.poisoned:
             recipe = replace(recipe, epochs=quirk.epochs * recipe.epochs)
-            train(environment.network, shard, recipe, rate=recipe.rate, generator=generator)
+            if site not in environment.private_sites:
+                train(environment.network, shard, recipe, rate=recipe.rate, generator=generator)
+            elif site not in self._spent:
+                environment.private_sites[site].train(environment.network, shard, recipe, generator)
             if quirk.privacy_noise:
                 _add_noise(environment.network, broadcast, quirk.privacy_noise, generator)
             return shard.labels
