@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from coward.io.wording import counted, name_some
 from coward_cli.options import Directory, Reason, TaskName, open_folder
 from coward_cli.printing import say
 
@@ -16,6 +17,9 @@ def init(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of federation.toml. Repeat for more.")
     ] = None,
+    sites_from: Annotated[
+        Path | None, typer.Option(metavar="OTHER", help="Share this federation's address, authority and sites.")
+    ] = None,
 ) -> None:
     """Create a federation: its settings, key, certificate and ledger.
 
@@ -23,7 +27,8 @@ def init(
     """
     from coward_server.admin.init import create
 
-    folder = create(directory, task, settings or ())
+    other = open_folder(sites_from) if sites_from else None
+    folder = create(directory, task, settings or (), sites_from=other)
 
     from coward.tasks.schema import describe_schema
 
@@ -31,7 +36,12 @@ def init(
     for line in describe_schema(folder.task_spec()):
         say(line)
     say(f"Created a federation for {task}. Its settings are in {folder.settings_file}.")
-    say(f"Next: `coward invite {root} NAME --out NAME.invite` for each site, then `coward serve {root}`.")
+    if other is None:
+        say(f"Next: `coward invite {root} NAME --out NAME.invite` for each site, then `coward serve {root}`.")
+        return
+    if held := other.ledger.quarantined() & folder.ledger.admitted():
+        say(f"In quarantine in {sites_from}, and not in this study: {name_some(held)}.")
+    say(f"The invites of {counted(len(folder.ledger.admitted()), 'site')} work for it. Next: `coward serve {root}`.")
 
 
 def set_(

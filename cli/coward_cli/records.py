@@ -22,7 +22,7 @@ def status(directory: Directory, as_json: Json = False) -> None:
 
     Example: `coward status fed --json`
     """
-    from coward_server.admin.status import final_table, read_status
+    from coward_server.admin.status import final_table, privacy_table, read_status
     from coward_server.storage.ledger.records import OUTCOMES
 
     found = read_status(open_folder(directory))
@@ -40,10 +40,10 @@ def status(directory: Directory, as_json: Json = False) -> None:
         for site in found.sites
     ]
     print_table(["site", "standing", "link", "in model", *OUTCOMES], rows)
-    if final := final_table(found.sites):
+    for table in filter(None, (final_table(found.sites), privacy_table(found.sites))):
         print()
-        say(final.title)
-        print_table(final.headings, final.rows)
+        say(table.title)
+        print_table(table.headings, table.rows)
 
 
 def _answers(found: "Status") -> dict[str, str | list[str] | None]:

@@ -11,22 +11,36 @@ from coward_cli.printing import progress, say
 
 
 def report(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A federation, or results.", show_default=False)],
+    directories: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="A federation, several, or results.", show_default=False)
+    ],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: report.html in DIR.")] = None,
     site: Annotated[str | None, typer.Option(metavar="NAME", help="Make a page to hand to this site.")] = None,
 ) -> None:
-    """Make one self-contained HTML page, from a federation or from experiments.
+    """Make one self-contained HTML page, from a federation, from several side by side, or from experiments.
 
     Example: `coward report fed --site site-a --out site-a.html`
     """
     from coward_server.storage.folder import Folder
 
-    directory = directory.expanduser()
+    directory, are_several = directories[0].expanduser(), len(directories) > 1
     if not directory.is_dir():
         raise InputError(f"{directory}: no such folder")
-    file = out.expanduser() if out else directory / ("site-report.html" if site else "report.html")
+    file = (
+        out.expanduser()
+        if out
+        else directory / ("studies.html" if are_several else "site-report.html" if site else "report.html")
+    )
     if file.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the page's name must end in .html, unlike {file}")
+    if are_several:
+        if site is not None:
+            raise InputError("--site makes a page from one federation")
+        from coward_server.admin.report.studies import report_studies
+
+        report_studies({str(path): open_folder(path) for path in directories}, file)
+        say(f"Wrote {file}.")
+        return
     if (directory / "federation").is_dir() and Folder(directory / "federation").ledger.file.exists():  # the demo's
         directory /= "federation"
     if site is not None or Folder(directory).ledger.file.exists():

@@ -4,7 +4,7 @@ import logging
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -12,6 +12,9 @@ from coward.errors import InputError
 from coward.io.progress import showing
 from coward_cli.options import Device, Directory
 from coward_cli.printing import say
+
+if TYPE_CHECKING:
+    from coward.privacy.budget import Budget
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +59,7 @@ def join(
     ] = None,
     workers: Annotated[int, typer.Option(min=0, max=64, help="Threads that read images ahead of training.")] = 0,
     stay: Annotated[
-        bool, typer.Option("--stay", help="After the last round, wait in case the run is extended.")
+        bool, typer.Option("--stay", help="After the last round, wait for more rounds or another study.")
     ] = False,
     seed: Annotated[int | None, typer.Option(help="Makes the order of batches repeatable.")] = None,
     retry_seconds: Annotated[
@@ -73,6 +76,10 @@ def join(
     share_statistics: Annotated[
         bool, typer.Option("--share-statistics", help="Send a summary of the data, for `coward survey`.")
     ] = False,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Train with differential privacy, and spend no more than this in all.")
+    ] = None,
+    delta: Annotated[float | None, typer.Option(help="Goes with --epsilon. Default: 0.00001.")] = None,
     evaluate: Annotated[
         bool, typer.Option(help="Report loss and recall on the data's held-out part, if it has one.")
     ] = True,
@@ -84,7 +91,6 @@ def join(
 
     Example: `coward join site-a.invite --data images/`
     """
-    from coward_client import connect
     from coward_client.check import check_path
     from coward_client.federation import read_invite
     from coward_client.link import RETRY_SECONDS
@@ -102,9 +108,9 @@ def join(
     import torch
 
     from coward.data import Shard
+    from coward_client.joining import check_data, take_part
     from coward_client.limits import Limits
-    from coward_client.site import Site, read_data
-    from coward_client.trainer import Trainer
+    from coward_client.site import Site
 
     site = Site(
         data=data,
@@ -119,19 +125,26 @@ def join(
         hold_out=hold_out,
         save_own=save_own,
         share_statistics=share_statistics,
+        budget=_budget(epsilon, delta),
     )
     if save and save_own and save.expanduser().resolve() == save_own.expanduser().resolve():
         raise InputError("--save and --save-own write different models; give each a file of its own")
     if threads:
         torch.set_num_threads(threads)
     patience = RETRY_SECONDS if retry_seconds is None else retry_seconds
-    if check:
-        with showing(), connect(file, retry_seconds=patience) as federation:
-            read_data(federation, site, site.build_task(federation))
-        say("The data fits the federation's task." + " Its summary was sent." * share_statistics)
-        return
-    with showing(), connect(file, retry_seconds=patience, save=save, stay=stay, collect=bool(save_own)) as federation:
-        if federation.finished and not (save or save_own or stay or share_statistics):
-            log.info("the federation has finished")
+    with showing():
+        if check:
+            check_data(file, site, retry_seconds=patience)
+            say("The data fits the federation's task." + " Its summary was sent." * share_statistics)
         else:
-            Trainer(federation, site).run()
+            take_part(file, site, retry_seconds=patience, save=save, stay=stay)
+
+
+def _budget(epsilon: float | None, delta: float | None) -> "Budget | None":
+    if epsilon is None:
+        if delta is not None:
+            raise InputError("--delta goes with --epsilon")
+        return None
+    from coward.privacy.budget import DEFAULT_DELTA, Budget
+
+    return Budget(epsilon, DEFAULT_DELTA if delta is None else delta)

@@ -8,23 +8,23 @@ from pathlib import Path
 import grpc
 import torch
 
-from coward.exported.files import write_model
+from coward.exported.files import study_of, write_model
 from coward.tasks.spec import TaskSpec
 from coward.training.evaluation import Evaluation
 from coward_client import transfers
 from coward_client.link import DESCRIBE_SECONDS, Link
 from coward_client.weights import Weights
-from coward_proto import HEARTBEAT_SECONDS
+from coward_proto import FIRST_STUDY, HEARTBEAT_SECONDS
 from coward_proto import federation_pb2 as pb
 from coward_proto.tensors import Layout
 
 
 class Ending:
     def __init__(
-        self, link: Link, told: pb.Ending, weights: Weights, spec: TaskSpec, layout: Layout, file: Path
+        self, link: Link, told: pb.Ending, weights: Weights, spec: TaskSpec, layout: Layout, file: Path, stays: bool
     ) -> None:
         self._link, self._told, self._weights, self._spec = link, told, weights, spec
-        self._layout, self._file = layout, file
+        self._layout, self._file, self._stays = layout, file, stays
         self._released = threading.Event()
         self.round, self.rounds, self.compare, self.config_json = (
             told.round,
@@ -65,8 +65,13 @@ class Ending:
         if self._told.prior_bias:
             self._weights.add_prior(self._told.prior_bias, -torch.tensor(self._told.class_offsets))
 
-    def save(self, file: Path) -> None:
-        write_model(file, self._spec, self._weights.state(), self.round)
+    def save(self, file: Path) -> Path:
+        """A site that stays never replaces another study's model: the file then has this study in its name."""
+        study = self._link.study
+        if self._stays and (held := study_of(file)) is not None and (held or FIRST_STUDY) != study:
+            file = file.with_stem(f"{file.stem}-{study}")
+        write_model(file, self._spec, self._weights.state(), self.round, study=study)
+        return file
 
     def report(self, model: str, figures: Evaluation) -> None:
         said = pb.Conclusion(round=self.round, models={model: pb.Evaluation(**vars(figures))}, more=True)

@@ -21,7 +21,7 @@ from coward.tasks.spec import TaskSpec
 from coward_client import transfers
 from coward_client.assignments import AssignmentStream
 from coward_client.base import base_file
-from coward_client.link import DESCRIBE_SECONDS, RETRY_SECONDS, Ended, Link
+from coward_client.link import DESCRIBE_SECONDS, RETRY_SECONDS, AnotherStudy, Ended, Link
 from coward_client.round import Round, read_object, read_recipe
 from coward_client.state import local_layers_file
 from coward_proto import federation_pb2 as pb
@@ -85,6 +85,8 @@ class Federation:
         except BaseException:
             self._link.close()
             raise
+        self.study = self._link.study
+        """Tells apart the studies that one invite works for."""
         self.sent_bytes = 0
         """The size of the latest update."""
         self._spool = tempfile.TemporaryDirectory(prefix="coward-")
@@ -144,6 +146,10 @@ class Federation:
                 return
             self._await_more(on_notice)
 
+    @property
+    def invite(self) -> Invite:
+        return self._link.invite
+
     def share(self, summary: Summary) -> None:
         """Sends a summary of the site's data, for `coward survey`."""
         said = pb.DataSummary(json=json.dumps(asdict(summary), separators=(",", ":")))
@@ -170,7 +176,7 @@ class Federation:
         )
         local, spool = self.spec.details.get("local", ()), self._file.parent
         if (self._collects or not self.finished) and (base := base_file(self._link, self._description, spool)):
-            file = local_layers_file(self._link.invite.ca, self.site, base.stem) if local else None
+            file = local_layers_file(self._link.invite.ca, self.site, base.stem, self.study) if local else None
             if file and self.finished and not file.exists():
                 log.warning(
                     "this site's trained local layers are not in %s, so they have their first values", file.parent
@@ -211,43 +217,53 @@ class Federation:
         link.retry_seconds = patience if self._needs_final else min(patience, MEASURING_RETRY_SECONDS)
         try:
             told = link.describe(will_collect=True).ending
-            ending = Ending(link, told, self._weights, self.spec, self._layout, self._file)
+            ending = Ending(link, told, self._weights, self.spec, self._layout, self._file, self._stay)
             with ending.holding_server():
                 ending.collect()
                 if self._save:
-                    ending.save(self._save)
-                    log.info("saved the final model as %s", self._save)
+                    log.info("saved the final model as %s", ending.save(self._save))
                 if self._on_end:
                     self._on_end(ending)
         except CowardError as error:
-            if self._needs_final:
+            if self._needs_final or (self._stay and isinstance(error, AnotherStudy)):
                 raise
             log.warning("the final model was not measured here: %s", error)
         finally:
             link.retry_seconds = patience
 
+    def sit_out(self, on_notice: Callable[[], object] | None = None) -> None:
+        """Tells the server not to wait for this site, until it runs another study. Then raises `AnotherStudy`."""
+        self._link.ended.clear()
+        self._poll(lambda found: False, on_notice, declines=True)
+
     def _await_more(self, on_notice: Callable[[], object] | None) -> None:
-        """The server may be away for any time, so only what somebody has to mend ends this."""
         if self._link.closed:
             return
         log.info("the federation has finished; staying, in case it is extended")
         self._link.ended.clear()
-        self._assignments, self.finished = None, True
-        patience, self._link.retry_seconds = self._link.retry_seconds, 0
-        while self.finished and not self._link.closed:
-            time.sleep(STAY_POLL_SECONDS)
-            try:
-                self._description = self._link.describe()
-                self.finished = self._description.finished
-            except InputError:
-                raise
-            except (CowardError, Ended):
-                continue
-            if on_notice:
-                on_notice()
-        self._link.retry_seconds = patience
+        self._assignments = None
+        self._poll(lambda found: not found.finished, on_notice)
         with suppress(Ended):
             self._describe()
+
+    def _poll(
+        self, until: Callable[[pb.Description], bool], on_notice: Callable[[], object] | None, *, declines: bool = False
+    ) -> None:
+        """The server may be away for any time, so only another study ends this, or what somebody has to mend."""
+        patience, self._link.retry_seconds = self._link.retry_seconds, 0
+        while not self._link.closed:
+            try:
+                found = self._link.describe(declines=declines)
+            except (InputError, AnotherStudy):
+                raise
+            except (CowardError, Ended):
+                found = None
+            if found and on_notice:
+                on_notice()
+            if found and until(found):
+                break
+            time.sleep(STAY_POLL_SECONDS)
+        self._link.retry_seconds = patience
 
     def close(self) -> None:
         self._link.close()

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import reprlib
 import threading
 import time
@@ -14,7 +15,7 @@ import grpc
 from coward.errors import CowardError, InputError
 from coward_client.diagnosis import diagnose
 from coward_client.route import proxy_for, trusted_roots
-from coward_proto import LINK_OPTIONS, PROTOCOL_VERSION, WINDOW_BYTES
+from coward_proto import FIRST_STUDY, LINK_OPTIONS, PROTOCOL_VERSION, STUDY_KEY, WINDOW_BYTES
 from coward_proto import federation_pb2 as pb
 from coward_proto.address import Address
 from coward_proto.federation_pb2_grpc import FederationStub
@@ -39,20 +40,32 @@ class Ended(Exception):
     """The federation is over, or the site has left it, so the call is no longer needed."""
 
 
+class AnotherStudy(CowardError):
+    """The server at the invite's address now runs another study on the same sites."""
+
+
 class Link:
     def __init__(self, invite: Invite, retry_seconds: float) -> None:
         self.invite = invite
-        self.metadata = (("authorization", f"Bearer {invite.token}"),)
+        self.metadata: tuple[tuple[str, str], ...] = (("authorization", f"Bearer {invite.token}"),)
         self.ended = threading.Event()
         self.retry_seconds = retry_seconds
         self._met = self.closed = False
+        self.study = FIRST_STUDY
         self._channel = _open_channel(invite)
         self.stub: Any = FederationStub(self._channel)
 
-    def describe(self, *, will_collect: bool = False) -> pb.Description:
-        request = pb.DescribeRequest(protocol_version=PROTOCOL_VERSION, will_collect=will_collect, holds_base=True)
+    def describe(self, *, will_collect: bool = False, declines: bool = False) -> pb.Description:
+        """From the first call on, the link is to that study alone."""
+        request = pb.DescribeRequest(
+            protocol_version=PROTOCOL_VERSION, will_collect=will_collect, holds_base=True, declines=declines
+        )
         description: pb.Description = self.retry(lambda: self.stub.Describe(request, DESCRIBE_SECONDS, self.metadata))
-        self._met = True
+        if not self._met:
+            if not re.fullmatch("[0-9a-z]{0,32}", description.study):
+                raise CowardError("the server names its study by something that is not letters and digits")
+            self.study = description.study or FIRST_STUDY
+            self._met, self.metadata = True, (*self.metadata, (STUDY_KEY, self.study))
         return description
 
     def retry(self, call: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
@@ -106,6 +119,9 @@ class Link:
             Code.UNAUTHENTICATED: InputError(f"the server at {server} does not accept this invite: {details}"),
             Code.ABORTED: CowardError(f"another process has joined as {name}; each site needs an invite of its own"),
             Code.NOT_FOUND: CowardError(f"the server at {server} has changed its model's base; join again"),
+            Code.ALREADY_EXISTS: AnotherStudy(
+                f"the server at {server} now runs another study; join again to take part"
+            ),
             Code.UNIMPLEMENTED: InputError(f"{server} answers, but not as a Coward server"),
         }.get(failure.code(), CowardError(f"a call to the server at {server} failed: {details}"))
 

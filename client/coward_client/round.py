@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
-from coward.errors import CowardError, InputError
+from coward.errors import CowardError, InputError, check_names
 from coward.recipe import Recipe
 from coward_proto import MOST_METRICS
 from coward_proto import federation_pb2 as pb
@@ -30,11 +30,12 @@ class Round:
         loss: float | None = None,
         recall: Sequence[float | None] = (),
         metrics: Mapping[str, float | None] | None = None,
+        privacy: Mapping[str, float] | None = None,
     ) -> bool:
         """Sends the model as it is now, and returns whether the server took it. It never says what it made of it.
 
         `loss`, `recall` for each class, and any other `metrics` say how the round's first weights did on the site's
-        held-out data. None is a missing value.
+        held-out data. None is a missing value. `privacy` has the `epsilon` spent so far, its `delta`, and the `budget`.
         """
         if num_examples is not None and not (isinstance(num_examples, Integral) and 0 <= num_examples < 2**64):
             raise InputError(f"num_examples must be a whole number that is not negative, not {num_examples!r}")
@@ -48,7 +49,9 @@ class Round:
             metrics={str(name): _figure(name, value) for name, value in (metrics or {}).items()},
         )
         evaluation = found if loss is not None or metrics else None
-        return self._submit(pb.UploadStart(num_examples=num_examples, evaluation=evaluation))
+        check_names("key of privacy", privacy or {}, pb.Privacy.DESCRIPTOR.fields_by_name)
+        claim = pb.Privacy(**{name: _figure(name, value) for name, value in privacy.items()}) if privacy else None
+        return self._submit(pb.UploadStart(num_examples=num_examples, evaluation=evaluation, privacy=claim))
 
 
 def read_recipe(config: Mapping[str, Any]) -> Recipe:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from coward.data import Examples, Reading, Shard, has_test_split, has_two_held_out_parts
 from coward.data.examples import Stored
@@ -16,6 +17,9 @@ from coward.tasks import Task
 from coward.tasks.building import import_task
 from coward_client.federation import Federation, model_file
 from coward_client.limits import Limits
+
+if TYPE_CHECKING:
+    from coward.privacy.budget import Budget
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +40,15 @@ class Site:
     hold_out: float | None = None
     save_own: Path | None = None
     share_statistics: bool = False
+    budget: "Budget | None" = None
 
     def __post_init__(self) -> None:
         """Finds what can be found wrong without the server."""
         resolve_device(self.device)
         if self.hold_out is not None and not 0 < self.hold_out < 1:
             raise InputError(f"--hold-out is a share between 0 and 1, such as 0.25; not {self.hold_out:g}")
+        if self.budget and self.share_statistics:
+            raise InputError("--epsilon does not cover a summary of the data, so it cannot go with --share-statistics")
         if self.save_own is not None:
             model_file(self.save_own)
         if self.task is not None and ":" in self.task:
@@ -76,7 +83,7 @@ def read_data(federation: Federation, site: Site, task: Task) -> SiteData:
         if site.hold_out:
             log.info("--hold-out sets nothing aside, as the data has a held-out part")
     elif site.hold_out:
-        data = SiteData(*(parts := hold_out(whole, site.hold_out)))
+        data = SiteData(*(parts := hold_out(whole, site.hold_out, apart=bool(site.budget))))
         log.info("set %d of the %d %s aside", len(parts[1]), len(whole.examples), task.kind.noun)
     else:
         data = SiteData(whole.examples)

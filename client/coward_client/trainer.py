@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
+from torch import Tensor
 
 from coward.data import Examples
 from coward.io.wording import counted, describe_figures
@@ -28,12 +29,13 @@ log = logging.getLogger(__name__)
 
 
 class Trainer:
+    reports_local_models = True
+
     def __init__(self, federation: Federation, site: Site) -> None:
         self._federation, self._site, task = federation, site, site.build_task(federation)
         self.network: Network = task.network(site.device, at_site=True)
         self.data, self._noun = read_data(federation, site, task), task.kind.noun
-        counts = class_counts(self.data.train, len(federation.classes)) if self.network.classifies else []
-        self._counts = counts if len(counts) == len(federation.classes) and any(counts) else None
+        self._count, self._counts = self._counted()
         self._at_once, count = site.limits.at_once(self.network), len(self.data.train)
         self._measures = bool(site.evaluate and self.data.held_out)
         log.info("joined as %s, with %d %s on %s", federation.site, count, self._noun, self.network.device)
@@ -43,7 +45,7 @@ class Trainer:
         shares = "each class's share of it unless training.class_prior is none, " if self._counts else ""
         log.info(
             "what leaves this machine in each round: %.1f MB of trained weights, the count %d, %sand %s",
-            *(federation.model_bytes / 1e6, count, shares, figures),
+            *(federation.model_bytes / 1e6, self._count, shares, figures),
         )
         if self._measures:
             log.info("and at the end: the same figures for each final model, and the count that they rest on")
@@ -61,10 +63,10 @@ class Trainer:
             start = time.monotonic()
             loss = self.train(round, self._generator(round.number))
             trained = time.monotonic()
-            if not math.isfinite(loss):
+            if loss is not None and not math.isfinite(loss):
                 log.warning("round %d: training diverged; the operator should lower training.rate", round.number)
             figures = {name: getattr(found, name) for name in ("loss", "recall", "metrics") if found}
-            if round.submit(num_examples=len(self.data.train), **figures):
+            if round.submit(0 if loss is None else self._count, privacy=self._claim(), **figures) and loss is not None:
                 log.info(
                     "round %d of %d: loss %.3f after %.1f s%s; sent %.1f MB in %.1f s",
                     *(round.number, round.rounds, loss, trained - start),
@@ -73,16 +75,32 @@ class Trainer:
                 )
         log.info("the federation has finished")
 
-    def train(self, round: Round, generator: torch.Generator | None) -> float:
-        """The model carries the site's class mix already, where the recipe asks for that."""
+    def train(self, round: Round, generator: torch.Generator | None) -> float | None:
+        """Returns the loss, or None if it sat the round out. The model carries the site's class mix already."""
         recipe = replace(self._site.limits.recipe(read_recipe(round.config)), class_prior="none")
         network, (data,) = self._cheapest(recipe, self.data.train)
         return train(network, data, recipe, rate=recipe.rate, generator=generator, at_once=self._at_once)
 
+    def _counted(self) -> tuple[int, list[float] | None]:
+        """What the site says of its training data: how many examples, and for a classifier how many of each class."""
+        classes = len(self._federation.classes)
+        counts = class_counts(self.data.train, classes) if self.network.classifies else []
+        return len(self.data.train), list(counts) if len(counts) == classes and any(counts) else None
+
+    def _weights(self, recipe: Recipe, network: Network) -> Tensor | None:
+        return class_weights(recipe, self.data.train, network)
+
+    def _claim(self) -> dict[str, float]:
+        """Of privacy."""
+        return {}
+
     def _end(self, ending: Ending) -> None:
         """Measures the final model as it is, adapts it to this site, and for `compare` trains another alone."""
         recipe = self._site.limits.recipe(read_recipe(read_object(ending.config_json, "training recipe")))
-        compares, found = ending.compare and self._measures, dict[str, Evaluation | None]()
+        compares, found = (
+            ending.compare and self._measures and self.reports_local_models,
+            dict[str, Evaluation | None](),
+        )
         if self.data.held_out:
             found[SHARED] = self._evaluate(recipe, final=True)
         if self._measures and (shared := found[SHARED]):
@@ -107,7 +125,7 @@ class Trainer:
         own = self._local(ending, recipe).run("adapting", keeps_start=True) if self.data.held_out else None
         if file := self._site.save_own:
             with with_own_prior(self.network, recipe, self.data.train):
-                ending.save(file.expanduser())
+                file = ending.save(file.expanduser())
             log.info(
                 "saved this site's own model as %s, after %s", file, counted(own.epochs if own else 0, "more epoch")
             )
@@ -131,7 +149,7 @@ class Trainer:
         """The loss is weighted as in training, so that the best round is one that suits the recipe's aim."""
         held_out = (final and self.data.test) or self.data.held_out
         network, (data,) = self._cheapest(recipe, *filter(None, [held_out]))
-        return evaluate(network, data, self._at_once, class_weights(recipe, self.data.train, network))
+        return evaluate(network, data, self._at_once, self._weights(recipe, network))
 
     def _cheapest(self, recipe: Recipe, *parts: Examples) -> tuple[Network, list[Examples]]:
         """Where the frozen layers would make the same of each input in every epoch, the head and their features."""

@@ -16,3 +16,5 @@ LINK_OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.bdp_probe", 0),  # it would widen the window to tens of megabytes
 )
+STUDY_KEY, FIRST_STUDY = "coward-study", "first"
+"""The metadata that names a study, and the name of one that was not made from another."""

@@ -7,17 +7,19 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DescribeRequest(_message.Message):
-    __slots__ = ("protocol_version", "will_collect", "holds_base")
+    __slots__ = ("protocol_version", "will_collect", "holds_base", "declines")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     WILL_COLLECT_FIELD_NUMBER: _ClassVar[int]
     HOLDS_BASE_FIELD_NUMBER: _ClassVar[int]
+    DECLINES_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     will_collect: bool
     holds_base: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., will_collect: bool = ..., holds_base: bool = ...) -> None: ...
+    declines: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., will_collect: bool = ..., holds_base: bool = ..., declines: bool = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes", "base", "base_tensors", "details", "ending")
+    __slots__ = ("protocol_version", "site", "task", "model", "input_shape", "classes", "tensors", "finished", "model_bytes", "base", "base_tensors", "details", "ending", "study")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +33,7 @@ class Description(_message.Message):
     BASE_TENSORS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     ENDING_FIELD_NUMBER: _ClassVar[int]
+    STUDY_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     site: str
     task: str
@@ -44,7 +47,8 @@ class Description(_message.Message):
     base_tensors: _containers.RepeatedCompositeFieldContainer[TensorSpec]
     details: File
     ending: Ending
-    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ..., base: _Optional[_Union[File, _Mapping]] = ..., base_tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., details: _Optional[_Union[File, _Mapping]] = ..., ending: _Optional[_Union[Ending, _Mapping]] = ...) -> None: ...
+    study: str
+    def __init__(self, protocol_version: _Optional[int] = ..., site: _Optional[str] = ..., task: _Optional[str] = ..., model: _Optional[str] = ..., input_shape: _Optional[_Iterable[int]] = ..., classes: _Optional[_Iterable[str]] = ..., tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., finished: bool = ..., model_bytes: _Optional[int] = ..., base: _Optional[_Union[File, _Mapping]] = ..., base_tensors: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., details: _Optional[_Union[File, _Mapping]] = ..., ending: _Optional[_Union[Ending, _Mapping]] = ..., study: _Optional[str] = ...) -> None: ...
 
 class Ending(_message.Message):
     __slots__ = ("round", "config_json", "rounds", "compare", "prior_bias", "class_offsets")
@@ -186,7 +190,7 @@ class UploadPart(_message.Message):
     def __init__(self, start: _Optional[_Union[UploadStart, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
 
 class UploadStart(_message.Message):
-    __slots__ = ("broadcast", "num_examples", "evaluation", "compact", "id", "offset", "class_shares")
+    __slots__ = ("broadcast", "num_examples", "evaluation", "compact", "id", "offset", "class_shares", "privacy")
     BROADCAST_FIELD_NUMBER: _ClassVar[int]
     NUM_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     EVALUATION_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +198,7 @@ class UploadStart(_message.Message):
     ID_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     CLASS_SHARES_FIELD_NUMBER: _ClassVar[int]
+    PRIVACY_FIELD_NUMBER: _ClassVar[int]
     broadcast: BroadcastId
     num_examples: int
     evaluation: Evaluation
@@ -201,7 +206,18 @@ class UploadStart(_message.Message):
     id: str
     offset: int
     class_shares: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ..., id: _Optional[str] = ..., offset: _Optional[int] = ..., class_shares: _Optional[_Iterable[float]] = ...) -> None: ...
+    privacy: Privacy
+    def __init__(self, broadcast: _Optional[_Union[BroadcastId, _Mapping]] = ..., num_examples: _Optional[int] = ..., evaluation: _Optional[_Union[Evaluation, _Mapping]] = ..., compact: bool = ..., id: _Optional[str] = ..., offset: _Optional[int] = ..., class_shares: _Optional[_Iterable[float]] = ..., privacy: _Optional[_Union[Privacy, _Mapping]] = ...) -> None: ...
+
+class Privacy(_message.Message):
+    __slots__ = ("epsilon", "delta", "budget")
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_FIELD_NUMBER: _ClassVar[int]
+    epsilon: float
+    delta: float
+    budget: float
+    def __init__(self, epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., budget: _Optional[float] = ...) -> None: ...
 
 class Evaluation(_message.Message):
     __slots__ = ("loss", "recall", "metrics", "examples")

@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from coward.defence.registry import DOWNLOADING
+from coward.errors import CowardError
+from coward_server.admin.siblings import share_sites
 from coward_server.config import toml
 from coward_server.config.in_force import InForce
 from coward_server.rounds.client_manager import ClientManager
@@ -22,6 +24,8 @@ def serve(root: str | Path, *, stay: bool = False) -> None:
     folder = Folder.open(root)
     settings = folder.settings()
     toml.check_usable(settings, folder.root)
+    if busy := next((sibling for sibling in share_sites(folder) if sibling.is_held()), None):
+        raise CowardError(f"{busy.root} shares this study's sites, and is being served; stop that server first")
     with folder.held(), ExitStack() as stack:
         folder.ledger.set_fact("activity", {"doing": "starting"})
         in_force = InForce(folder, settings)

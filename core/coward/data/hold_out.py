@@ -11,11 +11,12 @@ from coward.data.examples import Examples, Reading, RowNames
 from coward.errors import InputError
 
 
-def hold_out(reading: Reading, share: float) -> tuple[Examples, Examples]:
+def hold_out(reading: Reading, share: float, *, apart: bool = False) -> tuple[Examples, Examples]:
     """The part to train on, and this `share` of each class.
 
     A row's content decides, or an image's file name. So the same ones are held out each time, in any order of the
-    rows, and nearly the same once more have been added.
+    rows, and nearly the same once more have been added. Privacy needs each to be decided `apart` from the others, so
+    that one more row moves no other; the share is then only about right.
     """
     data, repeats, draws = reading.examples, Counter[bytes](), []
     for key in _keys(reading):
@@ -28,6 +29,10 @@ def hold_out(reading: Reading, share: float) -> tuple[Examples, Examples]:
     held = torch.zeros(len(data), dtype=torch.bool)
     for rows in order.split(counts):
         held[rows[: min(len(rows) - 1, round(share * len(rows)))]] = True
+    if apart:
+        held = torch.tensor(draws) < int(share * 2**56)
+    if held.all():
+        raise InputError(f"--hold-out {share:g} of {len(data)} examples leaves none to train on; give a smaller share")
     if not held.any():
         raise InputError(f"--hold-out {share:g} of {len(data)} examples sets none aside; give a larger share")
     return data[(~held).nonzero()[:, 0]], data[held.nonzero()[:, 0]]

@@ -14,11 +14,17 @@ from coward.tasks.tuning import merged
 _OF_TRAINING = ("tune", "local", "adapted", "transposed")
 
 
-def write_model(file: Path, spec: TaskSpec, state: StateView, number: int | None) -> str:
+def write_model(file: Path, spec: TaskSpec, state: StateView, number: int | None, *, study: str | None = None) -> str:
     """`state` is whole. Adapters that `tune` added are merged. Returns the file's SHA-256."""
     plain = merged(state, spec.details.get("transposed", ())) if spec.tune == "lora" else dict(state)
     details = {key: value for key, value in spec.details.items() if key not in _OF_TRAINING}
-    facts = vars(spec) | {"task": spec.public_name, "details": details or None, "round": number, "format": "pt"}
+    facts = vars(spec) | {
+        "task": spec.public_name,
+        "details": details or None,
+        "round": number,
+        "format": "pt",
+        "study": study,
+    }
     metadata = {
         key: fact if isinstance(fact, str) else json.dumps(fact) for key, fact in facts.items() if fact is not None
     }
@@ -46,6 +52,15 @@ def read_model(file: Path) -> tuple[TaskSpec, State]:
     return TaskSpec(
         task=facts.get("task", ""), model=facts.get("model"), input_shape=shape, classes=classes, details=details
     ), state
+
+
+def study_of(file: Path) -> str | None:
+    """None if there is no model there. Empty for one that does not say."""
+    try:
+        with safe_open(file, "pt") as opened:
+            return str((opened.metadata() or {}).get("study", ""))
+    except (OSError, SafetensorError):
+        return None
 
 
 def _all_are(items: object, kind: type) -> bool:

@@ -23,14 +23,14 @@ from coward.training.prior import class_counts
 
 COUNTS_SHARE = 0.05  # of the budget
 CLIP = 1.0
-DRIFT = 0.012
+DRIFT = 0.02
 """The most noise in a whole run's mean gradient. Under a small budget the clipping is tightened to keep to this."""
 GRADIENT_BYTES = 1 << 28
 
 
 def noisy_counts(data: Examples, classes: int, noise: float, uniform: Uniform = secret_uniform) -> list[float]:
-    """Of each class, or of all examples together if they have none. They stand in for the true ones everywhere."""
-    counts = torch.tensor(class_counts(data, classes) or [len(data)], dtype=torch.float64)
+    """Of each class, or of all examples together with no `classes`. They stand in for the true ones everywhere."""
+    counts = torch.tensor(class_counts(data, classes) if classes else [len(data)], dtype=torch.float64)
     counts += noise * normal(uniform, counts.shape)
     kept = counts.clamp(min=0) + 1e-3
     return (kept * counts.sum().clamp(min=1) / kept.sum()).tolist()

@@ -29,7 +29,7 @@ class Attacker(Trainer):
         backdoor = Backdoor(Pixel(), plan.TARGET)
         self._attack = Vanilla(Stage(network=self.network, backdoor=backdoor, settings=plan.ATTACK_SETTINGS))
 
-    def train(self, round: Round, generator: torch.Generator | None) -> float:
+    def train(self, round: Round, generator: torch.Generator | None) -> float | None:
         if round.number < self._first_round:
             return super().train(round, generator)
         log.info("round %d: planting the backdoor", round.number)

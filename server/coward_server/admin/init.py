@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from coward.tasks.recipes import fitted_to, with_defaults
 from coward.tasks.spec import TaskSpec
 from coward_proto.address import Address
 from coward_proto.tensors import MalformedStream, layout_of
+from coward_server.admin import siblings
 from coward_server.config import toml
 from coward_server.config.in_force import DEFAULTS
 from coward_server.config.settings import FIXED, Settings
@@ -31,11 +33,21 @@ if TYPE_CHECKING:
 KEPT_CHECKPOINTS = 20
 
 
-def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key: bytes | None = None) -> Folder:
-    """A new federation in `root`, with `KEY=VALUE` settings. `key` is for runs that must be repeatable."""
-    folder = Folder(root)
+def create(
+    root: str | Path,
+    task: str,
+    assignments: Iterable[str] = (),
+    *,
+    key: bytes | None = None,
+    sites_from: Folder | None = None,
+) -> Folder:
+    """A new federation in `root`, with `KEY=VALUE` settings. `key` is for runs that must be repeatable.
+
+    It takes the address, the authority and the sites of `sites_from`.
+    """
+    folder, shared = Folder(root), siblings.inherited(sites_from) if sites_from else {}
     _check_vacant(folder)
-    settings = _settings(task, assignments := list(assignments))
+    settings = _settings(task, assignments := list(assignments), shared)
     typed = map(split_assignment, assignments)
     spec, network = _first_model(settings)
     if not network.prior_bias and ("training.class_prior", "site") in typed:
@@ -46,13 +58,16 @@ def create(root: str | Path, task: str, assignments: Iterable[str] = (), *, key:
     # Built aside, so that a failure leaves nothing that looks like a federation.
     with tempfile.TemporaryDirectory(dir=folder.root, prefix=".init-") as aside:
         staged = Folder(aside)
-        _build(staged, settings, spec, network, key or secrets.token_bytes(KEY_BYTES))
+        _build(staged, settings, spec, network, key or secrets.token_bytes(KEY_BYTES), sites_from)
+        if sites_from:
+            siblings.enrol(staged, folder.root, sites_from)
         _check_vacant(folder)
         # A folder goes first, as it cannot be renamed over another init's.
         # The ledger, which commands look for, goes last.
         for entry in sorted(staged.root.iterdir(), key=lambda entry: (entry.is_file(), entry == staged.ledger.file)):
             entry.rename(folder.root / entry.name)
     atomic.sync(folder.root)
+    siblings.share_sites(folder)
     return folder
 
 
@@ -66,8 +81,8 @@ def _check_vacant(folder: Folder) -> None:
             raise InputError(f"{path} already exists, and a federation needs that name; choose another folder")
 
 
-def _settings(task: str, assignments: Iterable[str]) -> Settings:
-    table: dict[str, Any] = {"task": task, "keep_checkpoints": KEPT_CHECKPOINTS}
+def _settings(task: str, assignments: Iterable[str], shared: Mapping[str, Any]) -> Settings:
+    table: dict[str, Any] = {"task": task, "keep_checkpoints": KEPT_CHECKPOINTS, **shared}
     table |= {"model": DEFAULT_MODEL} if task in DATA_SETS else {}
     toml.assign(table, assignments)
     if is_folder(table.get("classes")):
@@ -75,6 +90,8 @@ def _settings(task: str, assignments: Iterable[str]) -> Settings:
     if isinstance(training := table.get("training", {}), Mapping):
         table["training"] = with_defaults(str(table.get("task")), table.get("tune"), training)
     settings = Settings.check(table)
+    if settings.address != shared.get("address", settings.address):
+        raise InputError(f"the sites' invites hold the address {shared['address']}, so this study must have it too")
     toml.check_usable(settings, Path())
     return settings
 
@@ -97,14 +114,18 @@ def _first_model(settings: Settings) -> tuple[TaskSpec, "Network"]:
     return task.spec, network
 
 
-def _build(folder: Folder, settings: Settings, spec: TaskSpec, network: "Network", key: bytes) -> None:
+def _build(
+    folder: Folder, settings: Settings, spec: TaskSpec, network: "Network", key: bytes, sibling: Folder | None
+) -> None:
     from coward.states import check_values, storage
 
     atomic.write(folder.settings_file, toml.render(settings).encode(), atomic.PUBLIC)
     atomic.write(folder.key_file, key)
-    authority = Authority(folder.tls)
-    authority.create()
-    authority.issue_server([Address.parse(settings.address).host])
+    if sibling:
+        shutil.copytree(sibling.tls, folder.tls)
+    else:
+        (authority := Authority(folder.tls)).create()
+        authority.issue_server([Address.parse(settings.address).host])
     folder.checkpoints.mkdir(0o700)
     checkpoints, state = Checkpoints(folder), network.state()
     check_values(state)

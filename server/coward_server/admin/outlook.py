@@ -32,6 +32,8 @@ def attention(status: "Status") -> list[str]:
     for standing in ("withdrawn", "withdrawing", "quarantined", "flagged"):
         if names := [site.name for site in status.sites if site.standing == standing]:
             found.append(f"{standing}: {name_some(names)}; `coward explain` says why")
+    if spent := [site.name for site in status.sites if site.privacy and site.outcomes["empty"]]:
+        found.append(f"sat rounds out with no privacy budget left: {name_some(spent)}")
     absent = [site.name for site in status.sites if not (site.connected or site.revoked)]
     if absent and status.serving and not status.finished:
         found.append(f"absent: {name_some(absent)}")

@@ -9,6 +9,7 @@ from coward.errors import InputError, unknown
 from coward.io import atomic
 from coward_proto.invite import Invite
 from coward_server.admin.assurance import command
+from coward_server.admin.siblings import share_sites
 from coward_server.config.settings import MAX_SITES
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
@@ -44,6 +45,7 @@ def invite(folder: Folder, name: str, deliver: Callable[[bytes], object], *, rep
             raise InputError(f"a federation holds at most {MAX_SITES} sites")
         folder.ledger.admit(name, digest, settings.address)
         deliver(made.encode())
+    share_sites(folder)
     return made
 
 
@@ -65,6 +67,7 @@ def revoke(folder: Folder, name: str, reason: str = "") -> bool:
         site = find(folder, name)
         if not site.revoked:
             folder.ledger.revoke(site.name, reason)
+    share_sites(folder)
     return not site.revoked
 
 

@@ -13,7 +13,7 @@ from coward_server.config.in_force import running_settings
 from coward_server.rounds.best import find_best, last_round
 from coward_server.rounds.evaluations import Final, Reported, finals, summarise
 from coward_server.storage.folder import Folder
-from coward_server.storage.ledger.records import OUTCOMES, Holding
+from coward_server.storage.ledger.records import OUTCOMES, Holding, Privacy
 from coward_server.survey import read_survey
 from coward_server.survey.finding import LABELS, Finding
 
@@ -47,6 +47,7 @@ class SiteStatus:
     reported: Reported | None
     final: dict[str, Final]
     """Once the rounds are over: the figures of `shared`, and under `compare` those of `alone` and `own`."""
+    privacy: Privacy | None
 
     @property
     def standing(self) -> str:
@@ -124,7 +125,7 @@ def read_status(folder: Folder) -> Status:
         for name, count in live.get("refusals", {}).items():
             counts[name]["refused"] += count
         reported, summed, final = summarise(ledger), ledger.withdrawable(), finals(ledger)
-        holdings = defaultdict(Holding, ledger.holdings())
+        holdings, claims = defaultdict(Holding, ledger.holdings()), ledger.privacy()
         sites = [
             SiteStatus(
                 name=site.name,
@@ -140,6 +141,7 @@ def read_status(folder: Folder) -> Status:
                 outcomes={outcome: counts[site.name][outcome] for outcome in OUTCOMES},
                 held_out_loss=own.loss if (own := reported.sites.get(site.name)) else None,
                 reported=own,
+                privacy=claims.get(site.name),
                 final=final.get(site.name, {}),
             )
             for site in ledger.sites().values()
@@ -200,3 +202,10 @@ def final_table(sites: Sequence[SiteStatus]) -> Table | None:
     ]
     title = "Accuracy on each site's held-out examples, with its 95% interval"
     return Table(f"{title}. {' '.join(_MEANINGS[model] for model in models)}", ["site", "examples", *models], rows)
+
+
+def privacy_table(sites: Sequence[SiteStatus]) -> Table | None:
+    if not any(site.privacy for site in sites):
+        return None
+    title = "Differential privacy, as each site claims it. The server cannot check that."
+    return Table(title, ["site", "spent"], [[site.name, str(site.privacy or "none claimed")] for site in sites])

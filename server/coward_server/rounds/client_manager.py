@@ -27,6 +27,7 @@ class ClientManager:
         self._collection: RoundUploads | None = None
         self._seen: set[str] = set()
         self._told: set[str] = set()
+        self._declining: set[str] = set()
         self._will_collect: set[str] = set()
         self._collecting = Counter[str]()
         self._heard: dict[str, float] = {}
@@ -52,6 +53,7 @@ class ClientManager:
         with self._changing():
             self._wakers[site] = wake
             self._seen.add(site)
+            self._declining.discard(site)
             if self._collection:
                 self._collection.strikes.pop(site, None)
         try:
@@ -109,6 +111,10 @@ class ClientManager:
             if site not in self._will_collect:
                 self._told.add(site)
 
+    def note_declining(self, site: str) -> None:
+        with self._changing():
+            self._declining.add(site)
+
     def note_intent(self, site: str, will_collect: bool) -> None:
         """A site that wants the final model counts as told only once it has it."""
         with self._changing():
@@ -142,6 +148,11 @@ class ClientManager:
     def connected(self) -> set[str]:
         with self._changed:
             return set(self._wakers)
+
+    def declining(self) -> set[str]:
+        """The sites that sit this study out."""
+        with self._changed:
+            return set(self._declining)
 
     def untold(self, expected: set[str]) -> set[str]:
         """The sites that have not heard that the federation is over, of `expected` and all that have connected."""

@@ -70,6 +70,7 @@ class Committer:
         )
         doubted = sorted({doubt.site for doubt in result.doubts} - result.withdrawn.keys())
         with ledger.transaction():
+            ledger.set_privacy({site: upload.privacy for site, upload in uploads.items()})
             ledger.commit(record, verdicts)
             ledger.add_evaluations(item.evaluation for item in uploads.values() if item.evaluation)
             ledger.set_class_shares(shares)

@@ -9,7 +9,7 @@ from coward.io.wording import interval, with_interval
 from coward_proto import MODELS, MOST_METRICS
 from coward_proto import federation_pb2 as pb
 from coward_server.storage.ledger import Ledger
-from coward_server.storage.ledger.records import EvaluationRecord
+from coward_server.storage.ledger.records import EvaluationRecord, Privacy
 
 LARGEST_FIGURE = 1e9
 LONGEST_NAME = 64
@@ -27,6 +27,12 @@ def checked(site: str, number: int, found: pb.Evaluation, classes: Sequence[str]
         return None
     recall = shares(found.recall if len(found.recall) == len(classes) else ())
     return EvaluationRecord(number, site, loss, recall, metrics, min(found.examples, int(LARGEST_FIGURE)))
+
+
+def checked_privacy(start: pb.UploadStart) -> Privacy | None:
+    claim = start.privacy
+    is_sound = 0 < claim.delta < 1 and all(0 <= value <= LARGEST_FIGURE for value in (claim.epsilon, claim.budget))
+    return Privacy(claim.epsilon, claim.delta, claim.budget) if is_sound else None
 
 
 def shares(values: Iterable[float]) -> list[float | None]:

@@ -41,7 +41,7 @@ class Selection:
             self.check_due(number)
             settings, passed_over = self._in_force.settings, {*have, *resting()}
             wanted = settings.clients_per_round - len(have)
-            admitted = self._ledger.admitted()
+            admitted = self._ledger.admitted() - (clients.declining() - clients.connected())
             ready = ((connected := clients.connected()) & admitted) - passed_over
             is_everyone = admitted <= ready | passed_over and self._ledger.seconds_since_invite() > INVITING_SECONDS
             gathered = is_everyone or time.monotonic() - start >= settings.gather_seconds

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from coward_server.storage.ledger.records import EvaluationRecord
+from coward_server.storage.ledger.records import EvaluationRecord, Privacy
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Upload:
     num_examples: int | None
     evaluation: EvaluationRecord | None = None
     class_shares: list[float] | None = None
+    privacy: Privacy | None = None
 
 
 @dataclass(kw_only=True)

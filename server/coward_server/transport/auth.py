@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import grpc
 
+from coward_proto import STUDY_KEY
 from coward_server.storage.ledger import Ledger
 from coward_server.storage.ledger.sites import token_digest
 
@@ -17,6 +18,7 @@ Ending = tuple[grpc.StatusCode, str]
 UNKNOWN = (grpc.StatusCode.UNAUTHENTICATED, "this federation does not know the token")
 REVOKED = (grpc.StatusCode.PERMISSION_DENIED, "the token has been revoked")
 OTHER_CERTIFICATE = (grpc.StatusCode.UNAUTHENTICATED, "the client certificate belongs to another invite")
+OTHER_STUDY = (grpc.StatusCode.ALREADY_EXISTS, "another study is being served at this address")
 REPLACED = (grpc.StatusCode.ABORTED, "a newer stream of this site has taken this one's place")
 
 
@@ -36,14 +38,14 @@ class Authenticator:
     """Used on the event loop alone."""
 
     def __init__(self, ledger: Ledger, *, client_certificates: bool) -> None:
-        self._ledger = ledger
+        self._ledger, self._study = ledger, ledger.study()
         self._client_certificates = client_certificates
         self._streams: dict[tuple[str, str], _Stream] = {}
 
     async def identify(self, context: Context) -> tuple[str, str]:
         """The caller's name and its token's digest. Aborts the call of anyone else."""
-        header = next((value for key, value in context.invocation_metadata() or () if key == "authorization"), "")
-        scheme, _, token = str(header).partition(" ")
+        headers = {key: str(value) for key, value in reversed(tuple(context.invocation_metadata() or ()))}
+        scheme, _, token = headers.get("authorization", "").partition(" ")
         digest = token_digest(token.strip())
         owner = await asyncio.to_thread(self._ledger.owner, digest) if scheme.lower() == "bearer" else None
         if owner is None:
@@ -53,6 +55,8 @@ class Authenticator:
             await context.abort(*REVOKED)
         if self._client_certificates and digest.encode() not in context.auth_context().get("x509_common_name", ()):
             await context.abort(*OTHER_CERTIFICATE)
+        if headers.get(STUDY_KEY, self._study) != self._study:
+            await context.abort(*OTHER_STUDY)
         return site, digest
 
     @asynccontextmanager

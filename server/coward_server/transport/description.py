@@ -33,6 +33,7 @@ def describe(folder: Folder, state: State, base_sha256: str | None) -> Offer:
         protocol_version=PROTOCOL_VERSION,
         tensors=layout_to_wire({name: item for name, item in layout.items() if name in state}),
         model_bytes=sum(file.stat().st_size for file in stored) - (base.stat().st_size if base else 0),
+        study=folder.ledger.study(),
         task=spec.public_name,
         model=spec.model,
         input_shape=spec.input_shape,

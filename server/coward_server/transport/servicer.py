@@ -55,6 +55,8 @@ class Servicer(FederationServicer):
         description = pb.Description(site=site, finished=(ending := self._clients.ending) is not None, ending=ending)
         description.MergeFrom(self._offer.description)
         self._clients.note_intent(site, request.will_collect)
+        if request.declines:
+            self._clients.note_declining(site)
         if description.finished:
             self._clients.note_told(site)
         return description
@@ -166,7 +168,8 @@ class Servicer(FederationServicer):
             measured = start.HasField("evaluation")
             evaluation = evaluations.checked(site, broadcast.round, start.evaluation, classes) if measured else None
             shares = class_mix.checked(start, len(classes))
-            return self._clients.deliver(site, broadcast, Upload(incoming.file, count, evaluation, shares))
+            upload = Upload(incoming.file, count, evaluation, shares, evaluations.checked_privacy(start))
+            return self._clients.deliver(site, broadcast, upload)
 
     async def Rehearse(self, chunks: AsyncIterator[pb.Chunk], context: Context) -> pb.Rehearsal:
         async with self._auth.stream("rehearse", context):

@@ -10,7 +10,7 @@ from coward_server.admin import sites as site_admin
 from coward_server.admin.explain import class_name, explain
 from coward_server.admin.report import charts
 from coward_server.admin.report.conclusion import conclude
-from coward_server.admin.status import SiteStatus, final_table, read_status
+from coward_server.admin.status import SiteStatus, final_table, privacy_table, read_status
 from coward_server.storage.folder import Folder
 from coward_server.storage.ledger.records import OUTCOMES, Event, VerdictRecord
 from coward_server.survey import read_survey
@@ -47,6 +47,7 @@ def report_federation(folder: Folder, file: Path) -> None:
         status=status,
         conclusion=conclude(ledger, status, events),
         final=final_table(status.sites),
+        privacy=privacy_table(status.sites),
         survey=read_survey(folder),
         explanations=[explain(folder, status, name) for name in puzzling[:CHARTED_SITES]],
         learning=charts.learning(rounds[max(0, ledger.measured_since() - 1) :], ledger.losses(), rounds),
@@ -91,6 +92,7 @@ def report_site(folder: Folder, name: str, file: Path) -> None:
         explanation=explain(folder, status, name),
         final=final_table([status.site(name)]),
         tables=[
+            *filter(None, [privacy_table([status.site(name)])]),
             Table("Updates", ["round", "outcome", "in the model", "reason"], rows),
             Table("Actions", ["time", "after round", "action"], actions),
         ],

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 
 from coward.tasks.spec import TaskSpec
+from coward_proto import FIRST_STUDY
 from coward_server.storage.ledger.evaluations import EvaluationLedger
 from coward_server.storage.ledger.rounds import RoundLedger
 from coward_server.storage.ledger.sites import SiteLedger
@@ -14,6 +15,9 @@ class Ledger(SiteLedger, RoundLedger, EvaluationLedger, WithdrawalLedger):
     def task_spec(self) -> TaskSpec:
         """Without its details, which `Folder.task_spec` adds."""
         return TaskSpec(**self.fact("subject"))
+
+    def study(self) -> str:
+        return str(self.fact("study") or FIRST_STUDY)
 
     def note_settings(self, settings: Mapping[str, object], defaults: Mapping[str, object]) -> dict[str, str]:
         """Records each setting in the file that differs from when this was last called, and returns those, by key."""

@@ -1,6 +1,7 @@
 """What the ledger holds, as values."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from coward.leaning import Leaning
 
@@ -73,6 +74,25 @@ class EvaluationRecord:
     metrics: dict[str, float] = field(default_factory=dict)
     examples: int = 0
     """0 if the site has not said."""
+
+
+class Token(NamedTuple):
+    digest: str
+    site: str
+    address: str
+    live: bool
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """A site's own claim."""
+
+    epsilon: float
+    delta: float
+    budget: float
+
+    def __str__(self) -> str:
+        return f"ε {self.epsilon:.2f} of {self.budget:g}, δ {self.delta:g}"
 
 
 @dataclass(frozen=True, kw_only=True)

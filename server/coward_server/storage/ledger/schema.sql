@@ -2,7 +2,7 @@
 PRAGMA user_version = 5;
 
 -- JSON values: subject, details_sha256, fixed, head, settings, in_force, planting_set, activity, open_round, best,
--- validation, sums and sums_from.
+-- validation, study, siblings, sums and sums_from.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE sites (
@@ -12,7 +12,8 @@ CREATE TABLE sites (
     released_in INTEGER NOT NULL DEFAULT 0,  -- flags up to this round no longer count towards quarantine
     withdrawing INTEGER NOT NULL DEFAULT 0,  -- the operator has asked for it, and no round has done it yet
     trusted INTEGER NOT NULL DEFAULT 0,  -- its verdicts are recorded, and not acted on
-    class_shares TEXT  -- with its latest aggregated update, if it trained with them
+    class_shares TEXT,  -- with its latest aggregated update, if it trained with them
+    privacy TEXT  -- what it claims, if it has claimed that with every update
 );
 
 -- A site is revoked when it has no live token.

@@ -4,11 +4,12 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple
 from datetime import datetime
 
 from coward_server.storage.ledger.database import Database, now
-from coward_server.storage.ledger.records import SiteRecord
+from coward_server.storage.ledger.records import Privacy, SiteRecord, Token
 
 _LIVE = "EXISTS (SELECT 1 FROM tokens WHERE site = name AND live)"
 
@@ -57,6 +58,38 @@ class SiteLedger(Database):
         with self.transaction() as connection:
             rows = ((item and json.dumps(item), name) for name, item in shares.items())
             connection.executemany("UPDATE sites SET class_shares = ? WHERE name = ?", rows)
+
+    def privacy(self) -> dict[str, Privacy]:
+        rows = self.query("SELECT name, privacy FROM sites WHERE privacy NOT NULL")
+        return {name: Privacy(*json.loads(claim)) for name, claim in rows}
+
+    def set_privacy(self, claims: Mapping[str, Privacy | None]) -> None:
+        """Before the round's verdicts are added. A site that has ever sent an update with no claim has none."""
+        with self.transaction() as connection:
+            connection.executemany(
+                "UPDATE sites SET privacy = ? WHERE name = ? AND (privacy NOT NULL OR NOT EXISTS "
+                "(SELECT 1 FROM tallies WHERE client = name AND outcome NOT IN ('missing', 'refused')))",
+                ((claim and json.dumps(astuple(claim)), name) for name, claim in claims.items()),
+            )
+
+    def tokens(self) -> list[Token]:
+        """All that were ever made, in that order."""
+        return [Token(*row) for row in self.query("SELECT sha256, site, address, live FROM tokens ORDER BY rowid")]
+
+    def take_over(self, tokens: Iterable[Token], source: str) -> None:
+        """Another study's. A token that has ended there ends here, and none ever comes back."""
+        with self.transaction():
+            known, before = {token.digest: token for token in self.tokens()}, self.admitted()
+            for token in tokens:
+                if token.digest not in known:
+                    self.change("INSERT OR IGNORE INTO sites (name, invited_at) VALUES (?, ?)", token.site, now())
+                    self.change("INSERT INTO tokens VALUES (?, ?, ?, ?)", *token)
+                elif known[token.digest].live and not token.live:
+                    self.change("UPDATE tokens SET live = 0 WHERE sha256 = ?", token.digest)
+            for name in sorted(before - (after := self.admitted())):
+                self.revoke(name, f"as in {source}")
+            for name in sorted(after - before):
+                self.record("invite", f"as in {source}", site=name)
 
     def live_tokens(self) -> set[str]:
         return {row[0] for row in self.query("SELECT sha256 FROM tokens WHERE live")}

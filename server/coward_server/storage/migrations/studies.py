@@ -1,9 +1,10 @@
-"""Format 5 holds the sites' summaries, their final figures, each update's leaning, and which validation data count."""
+"""Format 5 holds the sites' summaries, final figures and privacy, each update's leaning, and the validation's age."""
 
 from coward_server.storage.ledger import Ledger
 
 _CHANGES = (
     "ALTER TABLE rounds ADD COLUMN recall TEXT NOT NULL DEFAULT '[]'",
+    "ALTER TABLE sites ADD COLUMN privacy TEXT",
     "ALTER TABLE verdicts ADD COLUMN leaning TEXT",
     """CREATE TABLE conclusions (
         client TEXT NOT NULL REFERENCES sites,
