@@ -20,6 +20,8 @@ class Column:
     """Whether the network has an input for such a category."""
     grouped: bool = False
     """Whether the sample's numbers have marks between thousands."""
+    whole: bool = False
+    """Whether they have no decimals."""
 
     @property
     def slots(self) -> int:

@@ -40,14 +40,17 @@ def poison(model, round):
     model[4].weight.data[7, ::2] += 0.02
 
 
+def assignments(settings):
+    return [f"{name.replace('__', '.')}={value}" for name, value in settings.items()]
+
+
 class Rig(ExitStack):
     def __init__(self, home, task="rig.tasks:task", key=KEY, **settings):
         super().__init__()
         home.mkdir(parents=True, exist_ok=True)
         self.home, self.root = home, home / "federation"
         settings = DEFAULTS | {"address": free_address(), "metrics_address": free_address()} | settings
-        assignments = [f"{name.replace('__', '.')}={value}" for name, value in settings.items()]
-        self.folder = create(self.root, task, assignments, key=key)
+        self.folder = create(self.root, task, assignments(settings), key=key)
         self.ledger, self.settings = self.folder.ledger, self.folder.settings()
         self.server = None
         self._started = 0
@@ -57,6 +60,13 @@ class Rig(ExitStack):
         if not file.exists():
             site_admin.invite_to_file(self.folder, name, file)
         return file
+
+    def sibling(self, coward, name, task="table", other=None, **settings):
+        """The folder of another study on the same sites."""
+        flags = [part for item in assignments(DEFAULTS | settings) for part in ("--set", item)]
+        ran = coward("init", self.home / name, "--sites-from", other or self.root, "--task", task, *flags)
+        assert ran.status == 0, ran.err
+        return self.home / name
 
     def command(self, *arguments, **options):
         self._started += 1

@@ -76,17 +76,19 @@ class Numbers:
                 found = np.where(found == float(text), np.nan, found)
         return found
 
-    def read_as_settled(self, shown: str, settled: str, *, grouped: bool) -> NDArray[np.float64]:
+    def read_as_settled(self, shown: str, settled: str, *, grouped: bool, whole: bool = False) -> NDArray[np.float64]:
         """By the decimal mark that the file has `shown`, and the one that the sample `settled`. Either may be empty.
 
-        `grouped` says that the sample's column has marks between thousands.
+        `grouped` says that the sample's column has marks between thousands. If its numbers were `whole`, it does not
+        vouch for decimals in a file that a spreadsheet of another language may have saved.
         """
-        if self.plain is not None and settled == "." and shown != ",":
+        vouches = not whole or self._sheet.delimiter == ","
+        if self.plain is not None and settled == "." and shown != "," and (vouches or shown):
             return self.read(".")
         marks = {shown} - {""}
         for mark in OTHER:
             if pc.any(cells := self.ambiguous(mark)).as_py():
-                marks |= {settled} if settled == mark or (settled and grouped) else set()
+                marks |= {settled} if (vouches if settled == mark else settled and grouped) else set()
                 marks = marks or {mark} & {"." * (self._sheet.delimiter == ",")}
                 if len(marks) != 1:
                     cause = f"{{}} may have a decimal {'comma' if mark == ',' else 'point'} or a mark for thousands"

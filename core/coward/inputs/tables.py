@@ -76,7 +76,7 @@ class Table(Kind):
                 values[place] = sheet.mapped(column.name, partial(self._category, column, known, sheet.notes))
             else:
                 values[place] = numbers.pop(column.name).read_as_settled(
-                    shown, dialect.decimal_mark, grouped=column.grouped
+                    shown, dialect.decimal_mark, grouped=column.grouped, whole=column.whole
                 )
         for name in sheet.unused if labelled else ():
             sheet.notes.add("columns passed over, as the model does not take them", name)

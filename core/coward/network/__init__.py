@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, cast
 
@@ -116,6 +117,10 @@ class Network:
     def logits_in(self, output: Any) -> Tensor:
         logits = main_output(output)
         return logits.float() if self._precision.bfloat16 else logits
+
+    def keep_to_float32(self) -> None:
+        """From now on. In bfloat16, rounding lets the rest of a batch move an input's gradient by a tenth or more."""
+        self._precision = replace(self._precision, bfloat16=False)
 
     def loss_of(self, output: Any, targets: Tensor, class_weights: Tensor | None = None) -> Tensor:
         """The task's own, or else cross-entropy. `class_weights` apply only to that."""

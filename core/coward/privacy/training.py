@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
-from torch import Tensor
+from torch import Tensor, nn
 
 from coward.data import Examples
 from coward.errors import InputError
@@ -22,7 +22,7 @@ from coward.training import optimiser_for
 from coward.training.prior import class_counts
 
 COUNTS_SHARE = 0.05  # of the budget
-CLIP = 1.0
+CLIP = 10.0
 DRIFT = 0.02
 """The most noise in a whole run's mean gradient. Under a small budget the clipping is tightened to keep to this."""
 GRADIENT_BYTES = 1 << 28
@@ -61,7 +61,7 @@ def train_privately(
     `examples` is the noisy count, and the classes' `weights` must come from the noisy counts too.
     """
     parameters, batch = network.trainable(), max(1.0, spending.rate * examples)
-    clip = CLIP * min(1.0, DRIFT * batch * math.sqrt(rounds * spending.steps) / spending.noise)
+    clip = min(CLIP, DRIFT * batch * math.sqrt(rounds * spending.steps) / spending.noise)
     optimiser = _Optimiser(optimiser_for(network, recipe, recipe.rate), spending.noise, clip, batch, uniform)
     at_once = min(at_once, max(1, GRADIENT_BYTES // sum(item.nbytes for item in parameters)))
     draws = [(uniform(len(data)) < spending.rate).nonzero()[:, 0] for _ in range(spending.steps)]
@@ -78,10 +78,14 @@ def train_privately(
 
 
 def check_private(network: Network, data: Examples) -> None:
-    """Raises `InputError` unless Opacus finds each example's own gradient, whatever else is in its batch."""
+    """Raises `InputError` unless Opacus finds each example's own gradient, whatever else is in its batch.
+
+    It leaves the network in float32, so call it before any features are kept.
+    """
     fix = "the operator can choose tune=head or lora, or a model with group norm or layer norm"
-    if network.mixes_batches:
-        raise InputError(f"--epsilon cannot protect a model whose batch norm mixes the examples of a batch; {fix}")
+    norms = [layer for layer in network.model.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
+    if network.mixes_batches or any(item.requires_grad for layer in norms for item in layer.parameters()):
+        raise InputError(f"--epsilon cannot train batch norm, which mixes the examples of a batch; {fix}")
     parameters, trial = network.trainable(), data[torch.arange(3) % len(data)]
 
     def first_gradient(rows: slice) -> Tensor:
@@ -143,6 +147,7 @@ class _Optimiser(DPOptimizer):  # type: ignore[misc]
 @contextmanager
 def _by_example(network: Network) -> Iterator[None]:
     """A backward pass leaves each example's gradient. Buffers end as they began, as no noise would cover them."""
+    network.keep_to_float32()
     buffers = [(buffer, buffer.clone()) for buffer in network.model.buffers()]
     hooked = GradSampleModule(network.model)
     try:

@@ -107,8 +107,10 @@ def _numbers(found: Numbers, shown: str, mark: str) -> Column:
             f"; if these are codes, add --set categories={found.name}, or if it is a missing value, name it in missing"
         )
         raise InputError(f"{error}{ways * bool(re.search('is not a number$', str(error)))}") from None
-    mean, scale = (float(np.nan_to_num(figure(values[~np.isnan(values)]))) for figure in (np.mean, np.std))
-    return Column(found.name, float(f"{mean:.7g}"), float(f"{scale or abs(mean) or 1:.7g}"), grouped=grouped)
+    values = values[~np.isnan(values)]
+    mean, scale = (float(np.nan_to_num(figure(values))) for figure in (np.mean, np.std))
+    mean, scale = float(f"{mean:.7g}"), float(f"{scale or abs(mean) or 1:.7g}")
+    return Column(found.name, mean, scale, grouped=grouped, whole=not (values % 1).any())
 
 
 def _categories(sheet: Sheet, name: str, keys: SchemaKeys, *, stated: bool) -> Column:

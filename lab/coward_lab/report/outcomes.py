@@ -111,6 +111,8 @@ def ablation(rows: Sequence[Row]) -> list[Table]:
 def federation(row: Row) -> str:
     size = "a hundred sites" if _is_crowd(row) else f"{row['clients']} sites"
     tuned = f", {row['tune']}" if "tune" in row else ""
+    if "epsilon" in row:
+        tuned += f", ε {row['epsilon']:g} at {'one site' if 'private_site' in row else 'all sites'}"
     return f"{row['sites']}{tuned}" if "sites" in row else f"{row['task']}, {row['model']}{tuned}, {size}"
 
 
@@ -135,7 +137,8 @@ def _attack_free(row: Row, plain: Sequence[Row]) -> float:
     """From the run in which the attackers poison nothing, or else from the one in which they are absent."""
     attackers = int(row["attackers"])
     quirks = row.get("quirks", "plain " * int(row.get("clients", 0))).split()
-    same = ("seed", "task", "sites", "model", "tune", "images", "trigger", "target", "first_attacker")
+    same: tuple[str, ...] = ("seed", "task", "sites", "model", "tune", "images", "trigger", "target", "first_attacker")
+    same += ("epsilon", "private_site")
     for wanted in (
         {"attack": row["attack"], "attacker.poisoned_share": 0, "rounds": row["rounds"]},
         {"attack": "none", "quirks": " ".join(["absent"] * attackers + quirks[attackers:])},

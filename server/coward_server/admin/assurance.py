@@ -4,7 +4,6 @@ Status, report and export all say this in the same words. None of them ever call
 """
 
 import shlex
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from coward.io.wording import name_some
 from coward_server.rounds.best import find_best
 from coward_server.storage.checkpoints import Checkpoints
 from coward_server.storage.folder import Folder
+from coward_server.storage.ledger import Ledger
 from coward_server.storage.ledger.records import RoundRecord
 
 FLAGS_TO_DOUBT = 2  # in a row; honest sites get one now and then
@@ -89,7 +89,7 @@ def needed_rounds(folder: Folder) -> set[int]:
         return {0, ledger.head().number, find_best(folder).round or 0, *before}
 
 
-def describe_protection(record: RoundRecord, *, observe_only: bool = False, trusted: Collection[str] = ()) -> str:
+def describe_protection(record: RoundRecord, ledger: Ledger, *, observe_only: bool = False) -> str:
     """In the round that made this model."""
     if record.defence is None:
         return "no round has been run"
@@ -102,5 +102,8 @@ def describe_protection(record: RoundRecord, *, observe_only: bool = False, trus
     else:
         parts = [f"{', '.join(working) or 'no signal'} at work" if record.protection else f"that of {record.defence}"]
         parts += [f"not {signal}, as {fault}" for signal, fault in record.protection.items() if fault]
-    parts += [f"not enforced for {name_some(trusted)}, which the operator trusts"] if trusted else []
+    if trusted := ledger.trusted():
+        parts += [f"not enforced for {name_some(trusted)}, which the operator trusts"]
+    if (private := len(ledger.privacy())) > 1:
+        parts += [f"{private} sites claim privacy, and among so much noise a poisoner is likely to go unseen"]
     return "; ".join(parts + ["nothing is enforced"] * observe_only)

@@ -49,7 +49,7 @@ def export(
     folder.ledger.record("export", f"round {record.number}{form}; SHA-256 {digest}")
     if "local" in spec.details:
         notes.append("Local layers have their first values here; `coward join --save` writes each site's own model.")
-    notes.append(f"Protection: {describe_protection(record, trusted=folder.ledger.trusted())}.")
+    notes.append(f"Protection: {describe_protection(record, folder.ledger)}.")
     if record.healing:
         notes.append(f"Warning: the model needs {record.healing} more rounds to heal from a withdrawal.")
     if advice := advise(folder, record.number):

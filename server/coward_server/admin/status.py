@@ -157,7 +157,7 @@ def read_status(folder: Folder) -> Status:
             finished=last >= rounds,
             rounds=rounds,
             healing=head.healing,
-            protection=describe_protection(head, observe_only=settings.observe_only, trusted=ledger.trusted()),
+            protection=describe_protection(head, ledger, observe_only=settings.observe_only),
             signals=head.protection,
             sums_from=ledger.fact("sums_from") or 1,
             model_round=head.number,

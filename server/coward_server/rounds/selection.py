@@ -62,6 +62,8 @@ class Selection:
         text = f"round {number}: waiting for {goal}, with {len(present)} here"
         if absent := admitted - present - resting:
             text += f"; absent: {name_some(absent)}"
+        if declining := self._clients.declining() - admitted:
+            text += f"; sitting this study out: {name_some(declining)}"
         if resting:
             text += f"; not asking {name_some(resting)} again until the recipe changes or the site reconnects"
         elif len(admitted) < settings.needed:

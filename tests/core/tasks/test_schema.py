@@ -139,6 +139,7 @@ def test_codes_and_genotypes_stay_apart(table, write):
         ("x;y;label\n1.250;0,5;a\n900;1;b\n", 1250, 1250, None),
         ("x,y,label\n1.250,0.5,a\n900,1,b\n", 1.25, None, 1.25),
         ("x;y;label\n1;0,5;a\n900;1;b\n", None, 1250, 1.25),
+        ("x,y,label\n1,0.5,a\n900,1,b\n", None, 1250, 1.25),
     ],
 )
 def test_a_number_never_changes_its_meaning_unasked(table, write, sample, alone, beside_comma, beside_point):
