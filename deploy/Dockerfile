@@ -11,7 +11,7 @@ COPY constraints.txt ./
 RUN python -m pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} $(grep -E '^torch(vision)?==' constraints.txt)
 
 # The other dependencies come before the source, so that a change to the code reuses these layers.
-# EXTRAS names any of hub and medical, between spaces.
+# EXTRAS names any of hub, medical and privacy, between spaces.
 ARG EXTRAS=
 COPY pyproject.toml ./
 RUN python -c 'import sys, tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \

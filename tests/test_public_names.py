@@ -56,7 +56,7 @@ ARGUMENTS = {
     "coward_client:connect": "retry_seconds save stay",
     "coward_client:Federation.rounds": "model class_counts",
     "coward_client:Round": "number config",
-    "coward_client:Round.submit": "num_examples loss recall metrics",
+    "coward_client:Round.submit": "num_examples loss recall metrics privacy",
 }
 COMMANDS = {
     "": "--version --json-logs --install-completion",
@@ -66,10 +66,10 @@ COMMANDS = {
     "events": "--json",
     "explain": "--json",
     "export": "--round --raw --data --unhealed --adapter",
-    "init": "--task --set",
+    "init": "--task --set --sites-from",
     "invite": "--out --replace",
     "join": "--data --task --save --no-evaluate --shard --seed --threads --check --retry-seconds --heartbeat-file "
-    "--max-epochs --max-memory-gb --workers --stay --save-own --hold-out --share-statistics",
+    "--max-epochs --max-memory-gb --workers --stay --save-own --hold-out --share-statistics --epsilon --delta",
     "predict": "--csv --json --task",
     "evaluate": "--data --json --task",
     "list": "",
@@ -94,7 +94,7 @@ SETTINGS = {
         gather_seconds deadline_seconds pace_seconds linger_seconds defence false_positive_budget observe_only
         server_step weighting max_examples device update_bits ray_address seed validation_data planting_data
         keep_checkpoints max_site_series defence_options healing_rounds contribution_gb tune local_layers sample label
-        max_tokens pixel_range patience compare""",
+        max_tokens pixel_range patience compare labels columns categories ignore missing decimal_mark""",
     "training": f"{RECIPE} extra head_factor proximal class_weights class_prior fewest_batches",
     "quarantine": "flags rounds",
     "tls": "certificate private_key ca client_certificates",
@@ -105,7 +105,7 @@ EXPERIMENT_KEYS = {
         clients clients_per_round alpha variety seed planting_data update_bits probe study first_trigger first_target
         published device threads scale images test_images warm_epochs warm_rounds server_step defence_options
         warm_optimiser attack_options trigger_options quirks tune pretrain_on final_images sample label max_tokens
-        sites first_attacker compare""",
+        sites first_attacker compare epsilon private_site""",
     "training": RECIPE,
     "attacker": "images epochs batch_size poisoned_share rate decay",
 }

@@ -83,7 +83,7 @@ class Numbers:
         vouch for decimals in a file that a spreadsheet of another language may have saved.
         """
         vouches = not whole or self._sheet.delimiter == ","
-        if self.plain is not None and settled == "." and shown != "," and (vouches or shown):
+        if self.plain is not None and settled == "." and shown != "," and not self._sheet.may_group_by_points:
             return self.read(".")
         marks = {shown} - {""}
         for mark in OTHER:

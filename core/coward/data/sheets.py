@@ -61,7 +61,10 @@ class Sheet:
             raise InputError(f"{file}, row {header.last_line}, column {twice!r}: two columns have this name")
         self.unused = [name for name in others if folded(name) not in taken]
         content = self._without_spaces_before_quotes(content)
-        self._table, self._lines = (self._regular_rows(content, numbers) if numbers else None) or self._rows(content)
+        self.may_group_by_points = self.delimiter != "," and bool(re.search(rb"\.\d\d\d\b", content))
+        """Whether a point may stand between thousands, so that only the cells' texts can tell."""
+        regular = self._regular_rows(content, numbers) if numbers and not self.may_group_by_points else None
+        self._table, self._lines = regular or self._rows(content)
         if not len(self):
             raise InputError(f"{file} has no rows below its header")
         if len(self) > MOST_ROWS or len(self) * len(self.columns) > MOST_CELLS:

@@ -68,7 +68,7 @@ class Table(Kind):
             item.name: Numbers(sheet, item.name, dialect.missing) for item in self.columns if not item.categories
         }
         is_plain = dialect.decimal_mark == "." and all(item.plain is not None for item in numbers.values())
-        shown = "" if is_plain else shown_mark(list(numbers.values()))
+        shown = "" if is_plain and not sheet.may_group_by_points else shown_mark(list(numbers.values()))
         values = np.empty((len(self.columns), len(sheet)), np.float32)
         for place, column in enumerate(self.columns):
             if column.categories:
