@@ -53,7 +53,7 @@ stubs: $(READY)
 	$(BIN)/python proto/generate.py
 
 tables: $(READY)
-	$(BIN)/python -m coward_lab.report.manual docs/paper.md docs/results.md docs/scoreboard.md
+	$(BIN)/python -m coward_lab.report.manual docs/paper.md docs/privacy.md docs/results.md docs/scoreboard.md
 
 # The product alone, for the demo.
 $(USABLE): pyproject.toml constraints.txt

@@ -106,3 +106,14 @@ def test_progress_shows_on_a_terminal_and_not_in_a_log(federation, tmp_path):
     os.close(screen)
     assert (site.returncode, quiet.wait()) == (0, 0) and "\x1b" not in quiet.output()
     assert all(word in shown for word in (b"\x1b[", b"reading rows", b"receiving", b"training", b"sending"))
+
+
+def test_a_model_that_is_backwards_at_most_sites_is_blamed_and_no_site_is(federation, coward, tmp_path):
+    sites = {"right": patients(0)} | {name: reversed_labels(patients(seed)) for seed, name in enumerate("ab", 1)}
+    rig, join = study(federation, tmp_path, sites, rounds=10)
+    coward("quarantine", rig.root, "a"), coward("quarantine", rig.root, "b")
+    joined = [join(name, "--hold-out", 0.25) for name in sites]
+    assert [process.wait() for process in (rig.serve(), *joined)] == [0] * 4
+    status = json.loads(coward("status", rig.root, "--json").out)
+    assert all(site["final"]["shared"]["metrics"]["auc"] < 0.2 for site in status["sites"] if site["name"] != "right")
+    assert status["backwards"] == [] and "reversed" not in coward("status", rig.root).out

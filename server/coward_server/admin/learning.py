@@ -13,6 +13,7 @@ LEAST_GAIN, LEAST_FALL = 0.01, 0.05
 """A smaller change is chance: of balanced accuracy, and of the loss as a share of itself."""
 MISSED = 0.2
 """A class is missed if its recall is below this."""
+MISSES = "it misses"
 REVERSED_AUC = 0.35
 
 Figures = Mapping[str, Final | Reported]
@@ -58,18 +59,25 @@ def failure(ledger: Ledger, sites: Figures) -> str | None:
     own = by_class(classes, head.recall if head.number >= ledger.measured_since() else [])
     if missed := [name for name, recall in own.items() if recall < MISSED]:
         where = f"{_span([own[name] for name in missed])} on validation_data"
-        return f"it misses {_classes(missed)}, with a recall of {where}"
+        return f"{MISSES} {_classes(missed)}, with a recall of {where}"
     recalls = {name: [item.recall[name] for item in sites.values() if name in item.recall] for name in classes}
     low = {name: [value for value in values if value < MISSED] for name, values in recalls.items()}
     if missed := [name for name in classes if len(low[name]) >= max(min(2, len(sites)), len(recalls[name]) / 2, 1)]:
         worst = max(missed, key=lambda name: len(low[name]))
         where = f"{_span(low[worst])} at {len(low[worst])} of {len(recalls[worst])} sites"
-        return f"it misses {_classes(missed)}; the recall of {worst} is {where}"
+        return f"{MISSES} {_classes(missed)}; the recall of {worst} is {where}"
+    if (count := len(_backwards(sites))) >= max(min(2, len(sites)), len(sites) / 2, 1):
+        return f"it does worse than guessing at {count} of {len(sites)} sites"
     return None
 
 
 def worse_than_guessing(sites: Figures) -> list[str]:
-    """The sites at which the model ranks the classes backwards, as it does where labels are reversed."""
+    """The sites whose labels may be reversed. Unless the model works at more sites than that, the fault is its own."""
+    working = sum(item.metrics.get("auc", 0) > 1 - REVERSED_AUC for item in sites.values())
+    return found if len(found := _backwards(sites)) < working else []
+
+
+def _backwards(sites: Figures) -> list[str]:
     return [
         site
         for site, item in sites.items()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from coward.defence.registry import UNPROTECTED
 from coward.io.wording import name_some
 from coward_server.admin.assurance import command
+from coward_server.admin.learning import MISSES
 from coward_server.config.settings import Settings
 from coward_server.survey.finding import LABELS
 
@@ -58,7 +59,8 @@ def next_command(status: "Status", root: Path, settings: Settings) -> str:
     if puzzling := [*status.backwards, *(left_out if is_pressing else ())]:
         return command("explain", root, puzzling[0])
     if status.finished and status.failure:
-        weights = " training.class_weights=balanced" * (settings.training.class_weights is None)
+        would_help = status.failure.startswith(MISSES) and settings.training.class_weights is None
+        weights = " training.class_weights=balanced" * would_help
         return f"coward set {folder} rounds={2 * status.round}{weights}"
     if status.finished:
         best = " --round best" if status.stopped_early else ""
