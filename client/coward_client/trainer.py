@@ -97,10 +97,8 @@ class Trainer:
     def _end(self, ending: Ending) -> None:
         """Measures the final model as it is, adapts it to this site, and for `compare` trains another alone."""
         recipe = self._site.limits.recipe(read_recipe(read_object(ending.config_json, "training recipe")))
-        compares, found = (
-            ending.compare and self._measures and self.reports_local_models,
-            dict[str, Evaluation | None](),
-        )
+        compares = ending.compare and self._measures and self.reports_local_models
+        found: dict[str, Evaluation | None] = {}
         if self.data.held_out:
             found[SHARED] = self._evaluate(recipe, final=True)
         if self._measures and (shared := found[SHARED]):

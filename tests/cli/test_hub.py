@@ -117,7 +117,8 @@ def test_texts_reach_predictions_and_stay_text(federation, coward, tmp_path):
     shutil.rmtree(source)
     (tmp_path / "new.csv").write_text(f"text\n{rows[0][0]}\n{rows[1][0]}\n")
     printed = list(csv.reader(io.StringIO(coward("predict", file, tmp_path / "new.csv", "--csv").out)))
-    assert [row[:2] for row in printed] == [["name", "class"], ["new.csv:2", "'=SUM(A1)"], ["new.csv:3", "b"]]
+    named = [[f"{tmp_path}/new.csv:2", "'=SUM(A1)"], [f"{tmp_path}/new.csv:3", "b"]]
+    assert [row[:2] for row in printed] == [["name", "class"], *named]
     assert library.load(file)([text for text, _ in rows[:3]]).argmax(dim=1).tolist() == [0, 1, 2]
 
 

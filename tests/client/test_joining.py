@@ -19,7 +19,7 @@ def test_join_waits_for_the_server_follows_its_recipe_and_exits_0(federation):
     until(lambda: all("cannot reach the server" in site.output() for site in sites))
     assert [process.wait() for process in (rig.serve(), *sites)] == [0, 0, 0]
     assert torch.equal(rig.model(2)["4.weight"], rig.model(0)["4.weight"])
-    assert rig.model(2)["1.num_batches_tracked"] == 2 * 2
+    assert rig.model(2)["1.num_batches_tracked"] == 2 * 2 * 3  # rounds, epochs, and 20 images in batches of 8
 
 
 def test_a_site_that_restarts_with_the_same_invite_gets_its_work_again(federation):

@@ -24,7 +24,7 @@ def test_each_file_is_a_valid_grid_that_the_index_names(file):
     assert f"`{file.stem}`" in "".join((ROOT / "docs" / page).read_text() for page in PAGES)
 
 
-PAGES = ["paper.md", "results.md", "scoreboard.md"]
+PAGES = ["paper.md", "privacy.md", "results.md", "scoreboard.md"]
 
 
 @pytest.mark.slow

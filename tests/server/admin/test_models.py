@@ -21,7 +21,7 @@ def test_evaluations_reach_the_metrics_and_nonsense_is_dropped_without_a_verdict
         assert rig.outcomes(2) == {"a": "accepted"}
         assert rig.metric("coward_client_loss", client="a") == [0.5]
         assert rig.metric("coward_class_recall") == [0.25, *[1] * 7]
-        assert "held-out loss 0.500; lowest recall: 0 25%" in coward("status", rig.root).out
+        assert "loss 0.500 lowest recall: 0 25%" in " ".join(coward("status", rig.root).out.split())
         assert next(rounds).submit(loss=0.25, recall=[1, 1])
         rig.wait_for_round(3)
         assert (summarise(rig.ledger).loss, summarise(rig.ledger).recall) == (0.25, {})
