@@ -1,6 +1,5 @@
 """Both profiles on the paper's ResNet-18, beside the same steps in plain eager float32 PyTorch."""
 
-import os
 from collections.abc import Iterator
 from statistics import median
 from unittest.mock import patch
@@ -31,16 +30,15 @@ def on_processor() -> Iterator[Figure]:
 def on_gpu() -> Iterator[Figure]:
     if not torch.cuda.is_available():
         raise NotMeasured("there is no CUDA device")
-    with patch.dict(os.environ, COWARD_FAST_CUDA="0"), patch.object(Network, "_choose_fast_path"):
+    with patch.object(Network, "_choose_fast_path"):
         plain = TASK.network("cuda")
         theirs = {"coward": _ours("coward", plain, 10), "coward-paper": median(_plain_paper(plain) for _ in range(3))}
         training = _training(plain)
-    for fast in "01":
-        where = f"`resnet18-paper`, GPU, `COWARD_FAST_CUDA={fast}`"
-        with patch.dict(os.environ, COWARD_FAST_CUDA=fast):
-            for name, eager in theirs.items():
-                yield Figure(f"`{name}`, {where}", _ours(name, TASK.network("cuda"), 10), BESIDE, eager, most=0.25)
-            yield Figure(f"A site's training, {where}", _training(TASK.network("cuda")), BESIDE, training)
+    for name, eager in theirs.items():
+        yield Figure(
+            f"`{name}`, `resnet18-paper`, GPU", _ours(name, TASK.network("cuda"), 10), BESIDE, eager, most=0.25
+        )
+    yield Figure("A site's training, `resnet18-paper`, GPU", _training(TASK.network("cuda")), BESIDE, training)
 
 
 def _training(network: Network) -> float:

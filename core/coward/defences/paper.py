@@ -85,7 +85,7 @@ class Paper(Method):
     def _retention(self, state: StateView) -> float:
         self._network.load(state)
         marked = self.planting_set.watermark()
-        return marked.retention(self._network.logits(marked.images, often=True))
+        return marked.retention(self._network.logits(marked.images))
 
 
 def build(

@@ -1,29 +1,28 @@
 """A private working copy of the user's model, in which any state can be run."""
 
 import copy
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from coward.data.examples import Inputs, each
-from coward.errors import InputError
+from coward.errors import CowardError, InputError
 from coward.inputs import Kind
 from coward.inputs.images import Images
 from coward.inputs.tensors import kind_of
 from coward.network.calls import activation_bytes, call, main_output
 from coward.network.copies import working_copy
-from coward.network.cuda_graphs import MOST_BYTES, Replays, Step, trains_alike_each_step
-from coward.network.devices import has_native_bfloat16, is_fast_cuda, resolve_device
+from coward.network.devices import blaming, has_native_bfloat16, resolve_device
 from coward.network.head import adds_to_logits, find_head
 from coward.network.losses import Loss, is_cross_entropy, mean_loss
 from coward.network.precision import Precision, fastest_first, strides_past_its_input
-from coward.network.retries import BatchLimit
+from coward.network.retries import BatchLimit, Result
 from coward.states import Layout, Schema, State, StateView, has_frozen_buffers, load_part, snapshot
 
 WORKING_BYTES = 1 << 28  # of activations, on the processor, where nothing says when memory runs out
@@ -68,9 +67,8 @@ class Network:
         self._preprocess: Preprocess | None = _on(self.device, preprocess)
         self._loss: Loss | None = _on(self.device, loss)
         self._precision = Precision()
-        self._replays = Replays(self.model, self.device) if is_fast_cuda(self.device) else None
-        self._replays_training = bool(self._replays) and trains_alike_each_step(self.model, preprocess, loss)
-        self.model.to(self.device)
+        with blaming(self.device):
+            self.model.to(self.device)
         if any(map(nn.parameter.is_lazy, self.model.state_dict(keep_vars=True).values())):
             self._trial()
         for name, parameter in self.model.named_parameters():
@@ -129,7 +127,7 @@ class Network:
 
     def load(self, state: StateView) -> None:
         """The shared tensors, with or without the base. A frozen parameter takes over the memory of its tensor."""
-        frozen = set() if self._replays else state.keys() & self.schema.base.keys()  # a graph holds their addresses
+        frozen = state.keys() & self.schema.base.keys()
         live = self.model.state_dict(keep_vars=True) if frozen else {}
         taken = {name for name in frozen if isinstance(live[name], nn.Parameter)}
         if missing := self.schema.tensors.keys() - state.keys():
@@ -158,8 +156,7 @@ class Network:
             inputs = self._preprocess(inputs)
         if isinstance(inputs, Tensor) and inputs.dim() == 4:
             inputs = inputs.contiguous(memory_format=self._precision.layout)
-        kind = "cuda" if self._replays else "cpu"
-        with torch.autocast(kind, torch.bfloat16, self._precision.bfloat16, cache_enabled=False):
+        with torch.autocast("cpu", torch.bfloat16, self._precision.bfloat16, cache_enabled=False):
             return call(self.model, inputs)
 
     def running_statistics(self, state: StateView) -> State:
@@ -218,24 +215,14 @@ class Network:
             self.model.eval()
 
     @torch.no_grad()
-    def logits(
-        self, images: Inputs, *, statistics: Statistics = "running", batch_size: int = 256, often: bool = False
-    ) -> Tensor:
-        """`often` says that this many inputs will come again and again, with no hook added to the model meanwhile."""
-
-        def of(batch: Tensor) -> Tensor:
-            if not (often and self._replays):
-                return self(batch)
-            found: Tensor = self._replayed(statistics, lambda batch: [self(batch)], batch)[0]
-            return found.clone()
-
+    def logits(self, images: Inputs, *, statistics: Statistics = "running", batch_size: int = 256) -> Tensor:
         with self.using(statistics):
             if isinstance(images, dict):
                 return self(images)
             groups = self.kind.parts(images, len(images))
             parts = [images] if len(groups) == 1 else [images[rows] for rows in groups]
             found = self._batches.run(
-                lambda size: torch.cat([of(batch) for part in parts for batch in in_batches(part, size)]),
+                lambda size: torch.cat([self(batch) for part in parts for batch in in_batches(part, size)]),
                 min(batch_size, len(images)),
             )
             return found if len(groups) == 1 else found[torch.cat(list(groups)).argsort()]
@@ -243,7 +230,7 @@ class Network:
     def gradients(
         self, images: Tensor, labels: Tensor, weights: Sequence[Tensor], statistics: Statistics
     ) -> tuple[Tensor, list[Tensor]]:
-        """The mean cross-entropy, and its gradient for each of `weights`. Use them before the next call."""
+        """The mean cross-entropy, and its gradient for each of `weights`."""
 
         def step(images: Tensor, labels: Tensor) -> Sequence[Tensor]:
             loss = functional.cross_entropy(self(images), labels)
@@ -251,7 +238,7 @@ class Network:
 
         def in_parts(size: int) -> Sequence[Tensor]:
             if size == len(images):
-                return self._replayed((statistics, *map(id, weights)), step, images, labels)
+                return step(images, labels)
             totals = [torch.zeros((), device=self.device), *map(torch.zeros_like, weights)]
             for part in zip(in_batches(images, size), in_batches(labels, size), strict=True):
                 torch._foreach_add_(totals, list(step(*part)), alpha=len(part[0]) / len(images))
@@ -259,37 +246,18 @@ class Network:
 
         with self.using(statistics), torch.enable_grad():
             loss, *gradients = self._batches.run(in_parts, len(images))
-        return loss.clone(), gradients
+        return loss, gradients
 
-    def backward(
-        self, inputs: Inputs, targets: Tensor, parameters: Sequence[Tensor], class_weights: Tensor | None, share: float
-    ) -> Tensor:
-        """The loss on this `share` of a training batch, whose gradient the `parameters` gather for the next step."""
-        if not (self._replays_training and share == 1 and isinstance(inputs, Tensor)):
-            loss = self.loss_of(self.output(inputs), targets, class_weights)
-            (loss * share).backward()
-            return loss.detach()
-
-        def step(inputs: Tensor, targets: Tensor, *weights: Tensor) -> Sequence[Tensor | None]:
-            loss = self.loss_of(self.output(inputs), targets, *weights)
-            return loss.detach(), *torch.autograd.grad(loss, parameters, allow_unused=True)
-
-        given = [inputs, targets] if class_weights is None else [inputs, targets, class_weights]
-        loss, *gradients = self._replayed(("training", *map(id, parameters)), step, *given)
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.grad = gradient
-        return cast(Tensor, loss)
-
-    def _replayed(self, key: Hashable, step: Step, *inputs: Tensor) -> Sequence[Any]:
-        if self._replays and len(inputs[0]) * self.example_bytes <= MOST_BYTES:
-            return self._replays((key, self.model.training), step, *inputs)
-        return step(*inputs)
+    def within_memory(self, work: Callable[[int], Result], size: int) -> Result:
+        """`work` is told how many inputs it may take at once, and is begun again with fewer if memory runs out."""
+        return self._batches.run(work, size)
 
     @torch.no_grad()
     def _trial(self) -> Tensor:
         try:
-            output = self(self.kind.example())
-        except InputError:
+            with blaming(self.device):
+                output = self(self.kind.example())
+        except CowardError:
             raise
         except (RuntimeError, ValueError, TypeError, LookupError, AssertionError) as error:
             given = f"{self.kind.noun} of shape {self.input_shape}" if self.input_shape else "its example"
@@ -300,7 +268,7 @@ class Network:
 
     def _choose_fast_path(self) -> None:
         native = has_native_bfloat16(self.device) and not strides_past_its_input(self.model, self._trial)
-        wanted = self._loss is None and (native or self._replays is not None)
+        wanted = native and self._loss is None
         for self._precision in fastest_first(bfloat16=wanted):
             self._precision.arrange(self.model)
             try:

@@ -25,7 +25,7 @@ class HeadNetwork(Network):
 
     def __init__(self, whole: Network) -> None:
         vars(self).update(vars(whole), _head=whole.output_parameters(), prior_bias=whole.prior_bias)
-        self._whole, self._example, self._replays, self._replays_training = whole, whole.kind.example(), None, False
+        self._whole, self._example = whole, whole.kind.example()
         self._given: defaultdict[nn.Module, list[Any]] = defaultdict(list)
         self._first = self._trace()
         self.kind = Tensors(self.features(self._example))

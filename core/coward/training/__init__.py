@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from coward.data.examples import Batch, Examples, each
+from coward.data.examples import Batch, Examples, Inputs, each
 from coward.io.progress import bar, track
 from coward.network import Network, in_batches
+from coward.network.retries import BatchLimit
 from coward.recipe import BALANCED, Recipe
 from coward.training.optimisers import make_optimiser
 from coward.training.prior import with_own_prior
@@ -29,23 +31,17 @@ def train(
 ) -> float:
     """Trains the loaded state with a fresh optimiser, and returns the last epoch's mean loss.
 
-    A batch of more than `at_once` inputs is taken in parts, whose gradients add up.
+    A batch of more than `at_once` inputs is taken in parts, whose gradients add up. So is one that memory cannot hold.
     """
     parameters = network.trainable()
     optimiser = optimiser_for(network, recipe, rate)
-    weights = class_weights(recipe, data, network)
+    weights, limit = class_weights(recipe, data, network), BatchLimit(network.device, at_once)
     with network.training(), with_own_prior(network, recipe, data), bar("training", recipe.epochs) as reached:
         anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
         for done in range(recipe.epochs):
             total, seen = torch.zeros((), device=network.device), 0
             for inputs, labels in epoch(data, recipe, network, generator):
-                optimiser.zero_grad()
-                for rows in (
-                    rows for group in network.kind.parts(inputs, len(labels)) for rows in in_batches(group, at_once)
-                ):
-                    whole = len(rows) == len(labels)
-                    part, targets = (inputs, labels) if whole else (each(inputs, itemgetter(rows)), labels[rows])
-                    total += network.backward(part, targets, parameters, weights, len(rows) / len(labels)) * len(rows)
+                total += limit.run(partial(_gather, network, inputs, labels, weights, optimiser), len(labels))
                 for parameter, anchor in zip(parameters, anchors, strict=False):
                     if parameter.grad is not None:
                         parameter.grad.add_(parameter.detach() - anchor, alpha=recipe.proximal)
@@ -54,6 +50,28 @@ def train(
                 reached(done + seen / len(data))
     optimiser.zero_grad()
     return float(total) / seen
+
+
+def _gather(
+    network: Network,
+    inputs: Inputs,
+    labels: Tensor,
+    weights: Tensor | None,
+    optimiser: torch.optim.Optimizer,
+    at_once: int,
+) -> Tensor:
+    """Leaves the batch's gradient for the next step, and returns its summed loss."""
+    optimiser.zero_grad()
+    total = torch.zeros((), device=network.device)
+    for group in network.kind.parts(inputs, len(labels)):
+        for rows in in_batches(group, at_once):
+            part, targets = (
+                (inputs, labels) if len(rows) == len(labels) else (each(inputs, itemgetter(rows)), labels[rows])
+            )
+            loss = network.loss_of(network.output(part), targets, weights)
+            (loss * (len(rows) / len(labels))).backward()
+            total += loss.detach() * len(rows)
+    return total
 
 
 def epoch(data: Examples, recipe: Recipe, network: Network, generator: torch.Generator | None) -> Iterator[Batch]:

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -39,10 +40,14 @@ def evaluate(network: Network, data: Examples, at_once: int = sys.maxsize, weigh
     return figures_of(outputs_on(network, data, at_once, weights))
 
 
-@torch.no_grad()
 def outputs_on(network: Network, data: Examples, at_once: int, weights: Tensor | None) -> list[Outputs]:
+    return network.within_memory(partial(_outputs, network, data, weights), min(at_once, len(data)))
+
+
+@torch.no_grad()
+def _outputs(network: Network, data: Examples, weights: Tensor | None, at_once: int) -> list[Outputs]:
     labelled, found = data.has_classes, []
-    for inputs, labels in in_order(network, data, min(at_once, network.largest_batch)):
+    for inputs, labels in in_order(network, data, at_once):
         output = network.output(inputs)
         loss = float(network.loss_of(output, labels, weights)) * len(labels)
         if labelled and (logits := network.logits_in(output)).dim() < 3:

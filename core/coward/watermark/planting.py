@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from coward.network import Network, in_batches
-from coward.network.devices import is_fast_cuda
 from coward.watermark.planting_set import PlantingSet
 
 BATCH_SIZE = 64
@@ -23,8 +22,7 @@ def distance_from(parameters: Sequence[Tensor], anchor: Sequence[Tensor]) -> Ten
 
 
 def planting_optimiser(network: Network, rate: float) -> torch.optim.SGD:
-    fused = is_fast_cuda(network.device) or None
-    return torch.optim.SGD(network.trainable(), lr=rate, momentum=0.9, weight_decay=5e-4, fused=fused)
+    return torch.optim.SGD(network.trainable(), lr=rate, momentum=0.9, weight_decay=5e-4)
 
 
 @torch.no_grad()

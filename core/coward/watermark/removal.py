@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -47,6 +48,10 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
 
     It needs no labels, and with no images it makes its own.
     """
+    return network.within_memory(partial(_trained_out, network, state, marks, images), 2 * BATCH_SIZE)
+
+
+def _trained_out(network: Network, state: State, marks: Sequence[Mark], images: Tensor | None, at_once: int) -> State:
     network.load(state)
     images = synthesise(network, SYNTHETIC_IMAGES) if images is None else images.to(network.device)
     generator = torch.Generator().manual_seed(0)
@@ -54,9 +59,7 @@ def remove(network: Network, state: State, marks: Sequence[Mark], images: Tensor
     optimiser = torch.optim.Adam(network.trainable(), lr=RATE)
     for step in range(STEPS):
         optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 5, 1 - step / STEPS)
-        rows = torch.randint(
-            len(images), (max(len(marks), min(BATCH_SIZE, network.largest_batch // 2)),), generator=generator
-        )
+        rows = torch.randint(len(images), (max(len(marks), at_once // 2),), generator=generator)
         parts = images[rows].tensor_split(len(marks))
         triggered = [mark.trigger(part) for mark, part in zip(marks, parts, strict=True)]
         plain, altered = network(torch.cat([*parts, *triggered])).chunk(2)

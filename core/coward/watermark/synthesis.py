@@ -29,7 +29,8 @@ def synthesise(network: Network, count: int) -> Tensor:
         for layer in network.model.modules():
             if isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats:
                 stack.enter_context(layer.register_forward_pre_hook(compare))
-        for labels in (torch.arange(count, device=network.device) % network.num_classes).split(BATCH_SIZE):
+        classes = torch.arange(count, device=network.device) % network.num_classes
+        for labels in classes.split(min(BATCH_SIZE, network.largest_batch)):
             channels, *size = network.input_shape
             coarse = torch.randn(len(labels), channels, 4, 4, generator=generator)
             pixels = functional.interpolate(coarse, size, mode="bicubic").to(network.device).requires_grad_()

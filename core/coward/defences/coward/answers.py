@@ -27,4 +27,4 @@ class Answers:
     def _logits(self, state: StateView) -> Tensor:
         """Batch norm uses the inputs' own statistics, as in planting. Those in `state` play no part."""
         self._network.load(state)
-        return self._network.logits(self._planted, statistics="batch", often=True)
+        return self._network.logits(self._planted, statistics="batch")
