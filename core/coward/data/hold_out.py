@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from coward.data.examples import Examples, Reading, RowNames
 from coward.errors import InputError
@@ -22,20 +23,26 @@ def hold_out(reading: Reading, share: float, *, apart: bool = False) -> tuple[Ex
     for key in _keys(reading):
         repeats[key] += 1
         draws.append(int.from_bytes(hashlib.sha256(key + b"%d" % repeats[key]).digest()[:7]))
-    order = torch.tensor(draws).argsort()
-    if data.has_classes:
-        order = order[data.labels[order].argsort(stable=True)]
-    counts = data.labels.unique(return_counts=True)[1].tolist() if data.has_classes else [len(data)]
-    held = torch.zeros(len(data), dtype=torch.bool)
-    for rows in order.split(counts):
-        held[rows[: min(len(rows) - 1, round(share * len(rows)))]] = True
-    if apart:
-        held = torch.tensor(draws) < int(share * 2**56)
+    held = torch.tensor(draws) < int(share * 2**56) if apart else _of_each_class(data, torch.tensor(draws), share)
     if held.all():
         raise InputError(f"--hold-out {share:g} of {len(data)} examples leaves none to train on; give a smaller share")
     if not held.any():
         raise InputError(f"--hold-out {share:g} of {len(data)} examples sets none aside; give a larger share")
     return data[(~held).nonzero()[:, 0]], data[held.nonzero()[:, 0]]
+
+
+def _of_each_class(data: Examples, draws: Tensor, share: float) -> Tensor:
+    """Marks those with the lowest `draws`, and leaves at least one of a class to train on."""
+    order, counts = draws.argsort(), [len(data)]
+    if data.has_classes:
+        order, counts = (
+            order[data.labels[order].argsort(stable=True)],
+            data.labels.unique(return_counts=True)[1].tolist(),
+        )
+    held = torch.zeros(len(data), dtype=torch.bool)
+    for rows in order.split(counts):
+        held[rows[: min(len(rows) - 1, round(share * len(rows)))]] = True
+    return held
 
 
 def _keys(reading: Reading) -> Iterator[bytes]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from coward.data.examples import Inputs
 from coward.inputs.tensors import Tensors
 from coward.network import Network
+from coward.network.retries import BatchLimit
 
 TOLERANCE = 0.02  # of the largest logit, for bfloat16
 
@@ -29,7 +30,7 @@ class HeadNetwork(Network):
         self._given: defaultdict[nn.Module, list[Any]] = defaultdict(list)
         self._first = self._trace()
         self.kind = Tensors(self.features(self._example))
-        self._batches = type(whole._batches)(self.device)
+        self._batches = BatchLimit(self.device)
 
     @torch.no_grad()
     def features(self, inputs: Inputs) -> Tensor:

@@ -18,7 +18,7 @@ from coward.network import Network
 from coward.privacy.budget import Budget, Spending
 from coward.privacy.noise import Uniform, normal, secret_uniform
 from coward.recipe import Recipe
-from coward.training import optimiser_for
+from coward.training import augmented, optimiser_for
 from coward.training.prior import class_counts
 
 COUNTS_SHARE = 0.05  # of the budget
@@ -68,8 +68,7 @@ def train_privately(
     total = 0.0
     with _by_example(network), network.training():
         for drawn in draws:
-            for inputs, labels in data.batches(drawn.split(at_once) if len(drawn) else [], network.device):
-                inputs = network.kind.augment(inputs, recipe.augmentation if labels.dim() < 3 else "none", None)
+            for inputs, labels in augmented(data, drawn.split(at_once) if len(drawn) else [], recipe, network, None):
                 (loss := network.loss_of(network.output(inputs), labels, weights)).backward()
                 total += float(loss.detach()) * len(labels)
                 optimiser.gather(len(labels))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,13 +29,9 @@ def probe_hub_model(spec: TaskSpec, model: nn.Module, fresh: Collection[str]) ->
     """The details that only a run can give. `fresh` names the tensors that have no pretrained weights."""
     plain = build_task(spec)
     with explained(spec.task):
-        order = layers_at_work(model, lambda: _logits(plain, model, _trial_inputs(plain)))
-        head = _head(
-            model,
-            order,
-            fresh,
-            find_head(model, lambda: _logits(plain, model, _trial_inputs(plain)), len(spec.classes)),
-        )
+        run = partial(_logits, plain, model, _trial_inputs(plain))
+        order = layers_at_work(model, run)
+        head = _head(model, order, fresh, find_head(model, run, len(spec.classes)))
         inside = tuple(f"{name}." for name in head)
         if lacking := [name for name in fresh if name.rpartition(".")[0] in order and not name.startswith(inside)]:
             raise InputError(f"{spec.task} has no weights for {min(lacking)}; choose a model that was saved whole")

@@ -76,9 +76,14 @@ def _gather(
 
 def epoch(data: Examples, recipe: Recipe, network: Network, generator: torch.Generator | None) -> Iterator[Batch]:
     """One pass, shuffled and augmented."""
-    for inputs, labels in data.batches(
-        _batches(len(data), recipe.batch_size_for(len(data)), generator), network.device
-    ):
+    batches = _batches(len(data), recipe.batch_size_for(len(data)), generator)
+    yield from augmented(data, batches, recipe, network, generator)
+
+
+def augmented(
+    data: Examples, batches: Sequence[Tensor], recipe: Recipe, network: Network, generator: torch.Generator | None
+) -> Iterator[Batch]:
+    for inputs, labels in data.batches(batches, network.device):
         augmentation = recipe.augmentation if labels.dim() < 3 else "none"  # a mask would have to move with its image
         yield network.kind.augment(inputs, augmentation, generator), labels
 

@@ -62,11 +62,11 @@ def failure(ledger: Ledger, sites: Figures) -> str | None:
         return f"{MISSES} {_classes(missed)}, with a recall of {where}"
     recalls = {name: [item.recall[name] for item in sites.values() if name in item.recall] for name in classes}
     low = {name: [value for value in values if value < MISSED] for name, values in recalls.items()}
-    if missed := [name for name in classes if len(low[name]) >= max(min(2, len(sites)), len(recalls[name]) / 2, 1)]:
+    if missed := [name for name in classes if _is_widespread(len(low[name]), len(recalls[name]), sites)]:
         worst = max(missed, key=lambda name: len(low[name]))
         where = f"{_span(low[worst])} at {len(low[worst])} of {len(recalls[worst])} sites"
         return f"{MISSES} {_classes(missed)}; the recall of {worst} is {where}"
-    if (count := len(_backwards(sites))) >= max(min(2, len(sites)), len(sites) / 2, 1):
+    if _is_widespread(count := len(_backwards(sites)), len(sites), sites):
         return f"it does worse than guessing at {count} of {len(sites)} sites"
     return None
 
@@ -75,6 +75,11 @@ def worse_than_guessing(sites: Figures) -> list[str]:
     """The sites whose labels may be reversed. Unless the model works at more sites than that, the fault is its own."""
     working = sum(item.metrics.get("auc", 0) > 1 - REVERSED_AUC for item in sites.values())
     return found if len(found := _backwards(sites)) < working else []
+
+
+def _is_widespread(count: int, among: int, sites: Figures) -> bool:
+    """At half of those that could show it, and at two at least unless only one site reports."""
+    return count >= max(min(2, len(sites)), among / 2, 1)
 
 
 def _backwards(sites: Figures) -> list[str]:
